@@ -1,0 +1,1 @@
+"""Benchmarks. Each module named in `__main__` has `run(options)`, which yields figures."""

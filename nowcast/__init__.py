@@ -1,0 +1,1 @@
+"""Tells a city where its people will be in the next hour."""
