@@ -1,0 +1,1 @@
+"""What a city is: its file, grid, sites and calendar."""

@@ -1,0 +1,1 @@
+"""From records to hourly frames: counting, the store, outages and the privacy gate."""

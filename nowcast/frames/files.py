@@ -1,0 +1,91 @@
+"""Whole-file reads and atomic writes, in a folder or an object store."""
+
+import io
+import os
+import uuid
+from pathlib import Path
+from typing import Any, Literal
+
+import orjson
+import polars as pl
+import pyarrow
+from pyarrow import fs
+
+from nowcast.errors import NowcastError
+
+_DETAILS_KEY = "nowcast"
+
+
+class Files:
+    """Names are relative to `location`, with `/` between their parts."""
+
+    _root: str
+
+    def __init__(self, location: str) -> None:
+        try:
+            self._system, self._root = (
+                fs.FileSystem.from_uri(location) if "://" in location else (fs.LocalFileSystem(), location)
+            )
+        except (pyarrow.ArrowInvalid, OSError):
+            # The library's message would repeat the URL, which may hold a secret.
+            raise NowcastError("The store's URL cannot be opened; use s3://, gs:// or a folder.") from None
+
+    def read(self, name: str) -> bytes | None:
+        try:
+            with self._system.open_input_file(f"{self._root}/{name}") as file:
+                return bytes(file.read())
+        except FileNotFoundError:
+            return None
+
+    def write(self, name: str, content: bytes) -> None:
+        """A reader sees the old file or the new one, even if this process is killed."""
+        if not isinstance(self._system, fs.LocalFileSystem):
+            with self._system.open_output_stream(f"{self._root}/{name}") as upload:
+                upload.write(content)
+            return
+        Path(self._root).mkdir(mode=0o700, parents=True, exist_ok=True)
+        path = Path(self._root, name)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        draft = path.with_name(f".{uuid.uuid4().hex}")  # Parquet readers pass over dot files
+        try:
+            with draft.open("wb") as file:
+                file.write(content)
+                file.flush()
+                os.fsync(file.fileno())
+            draft.replace(path)
+        finally:
+            draft.unlink(missing_ok=True)
+
+    def names(self, folder: str) -> list[str]:
+        """What is directly in `folder`, in order."""
+        entries = self._system.get_file_info(fs.FileSelector(f"{self._root}/{folder}", allow_not_found=True))
+        return sorted(entry.base_name for entry in entries if not entry.base_name.startswith("."))
+
+    def delete_folder(self, folder: str) -> None:
+        self._system.delete_dir(f"{self._root}/{folder}")
+
+    def read_table(
+        self, name: str, columns: list[str] | None = None
+    ) -> tuple[pl.DataFrame, dict[str, Any]] | None:
+        """A Parquet file's table, and the details that were written with it."""
+        content = self.read(name)
+        if content is None:
+            return None
+        try:
+            details = orjson.loads(pl.read_parquet_metadata(io.BytesIO(content))[_DETAILS_KEY])
+            return pl.read_parquet(content, columns=columns), details
+        except (pl.exceptions.PolarsError, KeyError):
+            raise NowcastError(f"{name} in the store is damaged; restore it from a backup.") from None
+
+    def write_table(
+        self,
+        name: str,
+        table: pl.DataFrame,
+        details: dict[str, Any],
+        compression: Literal["zstd", "lz4"] = "zstd",
+    ) -> None:
+        buffer = io.BytesIO()
+        table.write_parquet(
+            buffer, compression=compression, metadata={_DETAILS_KEY: orjson.dumps(details).decode()}
+        )
+        self.write(name, buffer.getvalue())

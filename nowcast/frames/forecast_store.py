@@ -1,0 +1,55 @@
+"""Forecasts in the store: a file per issue time."""
+
+from collections.abc import Iterator
+from datetime import UTC, datetime
+
+import numpy as np
+import polars as pl
+
+from nowcast.frames.files import Files
+from nowcast.frames.grids import Forecast
+from nowcast.hours import HOUR_MS, hour_of, time_of
+
+_GRIDS = ["value", "lower", "upper", "hidden"]
+
+
+class ForecastStore:
+    def __init__(self, files: Files) -> None:
+        self._files = files
+
+    def write(self, forecast: Forecast) -> None:
+        horizon, row, col = np.indices(forecast.value.shape, np.int32).reshape(3, -1)
+        time_ms = (forecast.hour + horizon.astype(np.int64)) * HOUR_MS
+        table = pl.DataFrame(
+            {
+                "time": pl.Series(time_ms).cast(pl.Datetime("ms", "UTC")),
+                "horizon": horizon + 1,
+                "row": row,
+                "col": col,
+                **{name: getattr(forecast, name).ravel() for name in _GRIDS},
+            }
+        )
+        details = {key: getattr(forecast, key) for key in ("unit", "model", "model_version", "flags")}
+        name = _name(forecast.hour, forecast.minutes)
+        self._files.write_table(name, table, {**details, "shape": forecast.value.shape}, "lz4")
+
+    def read(self, hour: int, minutes: int = 0) -> Forecast | None:
+        """The forecast that was issued `minutes` into `hour`."""
+        stored = self._files.read_table(_name(hour, minutes), _GRIDS)
+        if stored is None:
+            return None
+        table, details = stored
+        shape, details["flags"] = details.pop("shape"), tuple(details["flags"])
+        details.update({name: table[name].to_numpy().reshape(shape) for name in _GRIDS})
+        return Forecast(hour, minutes, **details)
+
+    def issue_times(self) -> Iterator[tuple[int, int]]:
+        """The hour and minutes of every stored forecast, newest first."""
+        for day in reversed(self._files.names("forecasts")):
+            for name in reversed(self._files.names(f"forecasts/{day}")):
+                time = datetime.strptime(f"{day} {name}", "%Y-%m-%d %H%M.parquet").replace(tzinfo=UTC)
+                yield hour_of(time), time.minute
+
+
+def _name(hour: int, minutes: int) -> str:
+    return f"forecasts/{time_of(hour, minutes):%Y-%m-%d/%H%M}.parquet"

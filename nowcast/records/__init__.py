@@ -1,0 +1,1 @@
+"""Reading and checking signalling and weather, from files and from message bytes."""
