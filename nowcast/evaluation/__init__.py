@@ -1,0 +1,1 @@
+"""Judging models on hours that they have not seen."""

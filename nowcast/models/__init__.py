@@ -1,0 +1,1 @@
+"""The forecasters: one protocol, one table of names, one module per family."""
