@@ -1,0 +1,49 @@
+"""Commands that take in files."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from nowcast.cli.options import CITY_FILE, CityFile, open_city
+from nowcast.errors import NowcastError
+
+if TYPE_CHECKING:
+    from nowcast.frames.ingest import Loaded
+
+app = typer.Typer()
+Files = Annotated[list[Path] | None, typer.Argument(help="Signalling files; they add together.")]
+Weather = Annotated[list[Path] | None, typer.Option(help="A weather file; may be given several times.")]
+
+
+@app.command()
+def ingest(
+    files: Files = None,
+    weather: Weather = None,
+    replace: Annotated[bool, typer.Option("--replace", help="Revise slots that are already stored.")] = False,
+    city: CityFile = CITY_FILE,
+) -> None:
+    """Load files into the store, with no broker."""
+    from nowcast.frames.ingest import ingest
+
+    loaded = ingest(open_city(city), files or [], weather or [], replace)
+    _report(loaded, files, f"{loaded.hours:,} hours new or revised")
+
+
+@app.command()
+def replay(files: Files = None, weather: Weather = None, city: CityFile = CITY_FILE) -> None:
+    """Put files on Kafka, in time order."""
+    from streams.replay import replay
+
+    loaded = replay(open_city(city), files or [], weather or [])
+    _report(loaded, files, f"{loaded.hours:,} hours sent")
+
+
+def _report(loaded: "Loaded", files: list[Path] | None, outcome: str) -> None:
+    typer.echo(f"Read {loaded.rows:,} signalling rows and {loaded.weather_rows:,} weather rows: {outcome}.")
+    for reason, rows in loaded.rejected.most_common():
+        typer.echo(f"Rejected {rows:,} {'row' if rows == 1 else 'rows'}: {reason}.")
+    if not (loaded.rows if files else loaded.weather_rows):
+        raise NowcastError(
+            "No usable row was found; name a file whose columns and sites match the city file."
+        )

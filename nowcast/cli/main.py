@@ -1,0 +1,25 @@
+"""The `nowcast` command."""
+
+import sys
+
+import typer
+
+from nowcast.cli import demo, evaluating, loading, mapping, operating, publishing, starting, streaming
+from nowcast.errors import NowcastError
+
+app = typer.Typer(
+    help="Tells a city where its people will be in the next hour.",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+)
+for commands in (demo, starting, loading, operating, publishing, evaluating, mapping, streaming):
+    app.add_typer(commands.app)
+
+
+def main() -> None:
+    try:
+        app()
+    except (NowcastError, OSError) as error:
+        sys.exit(f"nowcast: {error}")

@@ -1,0 +1,5 @@
+"""Starting the whole stack on one machine."""
+
+import typer
+
+app = typer.Typer()

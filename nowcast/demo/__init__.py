@@ -1,0 +1,1 @@
+"""A simulated city, for demonstrations and tests."""

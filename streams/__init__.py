@@ -1,0 +1,1 @@
+"""Every Kafka loop: replay, aggregator, assembler and worker."""
