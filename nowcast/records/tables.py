@@ -1,15 +1,24 @@
-"""Reading tables from files. DuckDB works out the dialect; this finds the wanted columns."""
+"""Reading users' tables, CSV or Parquet, as they were saved."""
 
+import csv
+import io
+import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from pathlib import Path
+from typing import TextIO
 
-import duckdb
 import polars as pl
+import pyarrow.csv
 
 from nowcast.errors import NowcastError
+from nowcast.records.spellings import Spellings
 
 BATCH_ROWS = 500_000
+_BLOCK_CHARACTERS = 16_000_000
+_HEADER_WITHIN_CHARACTERS = 65_536
+_SEPARATORS = ",;\t|"
 
 
 def read_table(
@@ -24,24 +33,159 @@ def read_table(
     """Batches of a CSV or Parquet file's columns, under the names asked for.
 
     Text stays text. In the `numbers` and `times` columns it is rewritten in the plain spelling
-    that `parse_numbers` and `parse_times` read. Malformed lines are counted in `rejected`.
+    that `parse_numbers` and `parse_times` read. Malformed lines are counted in `rejected`;
+    without it, they are an error.
     """
+    table = _open(path, required)
+    positions = _positions(path, table.header, required, optional)
+    spellings = Spellings(
+        path,
+        [name for name in numbers if name in positions],
+        [name for name in times if name in positions],
+        whole_file=lambda: table.batches(positions, Counter()),
+        commas_are_likely=isinstance(table, _Csv) and table.separator == ";",
+    )
+    for batch in table.batches(positions, rejected):
+        yield spellings.plain(batch.filter(~pl.all_horizontal(pl.all().is_null())))
+
+
+def column_names(path: Path, required: Sequence[str]) -> list[str]:
+    """The names in the file's header: its first line that holds all of `required`."""
+    return _open(path, required).header
+
+
+@dataclass(frozen=True)
+class _Parquet:
+    path: Path
+    header: list[str]
+
+    def batches(self, positions: dict[str, int], rejected: Counter[str] | None) -> Iterator[pl.DataFrame]:
+        columns = (pl.nth(position).alias(name) for name, position in positions.items())
+        try:
+            yield from (
+                pl.scan_parquet(self.path, glob=False).select(columns).collect_batches(chunk_size=BATCH_ROWS)
+            )
+        except pl.exceptions.PolarsError as error:
+            raise _unreadable(self.path, error) from None
+
+
+@dataclass(frozen=True)
+class _Csv:
+    path: Path
+    header: list[str]
+    separator: str
+    header_line: int
+
+    def batches(self, positions: dict[str, int], rejected: Counter[str] | None) -> Iterator[pl.DataFrame]:
+        try:
+            with _text(self.path) as text:
+                for _ in range(self.header_line):
+                    text.readline()
+                while block := text.read(_BLOCK_CHARACTERS) + text.readline():
+                    table, malformed = self._parse(block, list(positions.values()))
+                    if malformed and rejected is None:
+                        raise NowcastError(
+                            f"{self.path}: the fields of {malformed[0][:80]!r} "
+                            "do not match the header; correct it."
+                        )
+                    if malformed and rejected is not None:
+                        rejected["fields do not match the header"] += len(malformed)
+                    yield pl.DataFrame(table.rename_columns(list(positions)))
+        except (pyarrow.ArrowInvalid, OSError) as error:
+            raise _unreadable(self.path, error) from None
+
+    def _parse(self, block: str, positions: list[int]) -> tuple[pyarrow.Table, list[str]]:
+        malformed = []
+
+        def skip(row: pyarrow.csv.InvalidRow) -> str:
+            if row.text.strip(f" {_SEPARATORS}"):
+                malformed.append(row.text)
+            return "skip"
+
+        has_quotes = '"' in block
+        wanted = [str(position) for position in positions]
+        table = pyarrow.csv.read_csv(
+            pyarrow.BufferReader((self._without_stray_quotes(block) if has_quotes else block).encode()),
+            pyarrow.csv.ReadOptions(column_names=[str(position) for position in range(len(self.header))]),
+            pyarrow.csv.ParseOptions(
+                delimiter=self.separator, newlines_in_values=has_quotes, invalid_row_handler=skip
+            ),
+            pyarrow.csv.ConvertOptions(
+                include_columns=wanted,
+                column_types=dict.fromkeys(wanted, pyarrow.string()),
+                null_values=[""],
+                strings_can_be_null=True,
+            ),
+        )
+        return table, malformed
+
+    def _without_stray_quotes(self, block: str) -> str:
+        """A quote that is never closed would swallow the rows after it. Spoil just its field."""
+        inside = rf"[^{self.separator}\n]"
+        sound = rf'(?:[^"]++|(?<={inside})"|"(?:[^"]++|"")*+"(?= *+(?!{inside})))*+'
+        return re.sub(f'({sound})("?)', lambda run: run[1] + "\ufffd" * len(run[2]), block)
+
+
+def _text(path: Path) -> TextIO:
+    """Unpacks .gz and .zst. Bytes that are not UTF-8 spoil only the field that holds them."""
+    return io.TextIOWrapper(pyarrow.input_stream(path), "utf-8-sig", errors="replace")
+
+
+def _open(path: Path, required: Sequence[str]) -> _Csv | _Parquet:
     if not path.is_file():
         raise NowcastError(f"There is no file {path}; check the path.")
-    with duckdb.connect() as database:
-        try:
-            if path.suffix == ".parquet":
-                table = database.read_parquet(str(path))
-            else:
-                table = database.read_csv(str(path), all_varchar=True, header=True)
-            found = {name.strip().casefold(): name for name in table.columns}
-            for name in required:
-                if name.casefold() not in found:
-                    raise NowcastError(f"{path} has no column {name!r}; it has: {', '.join(table.columns)}.")
-            names = {
-                found[name.casefold()]: name for name in [*required, *optional] if name.casefold() in found
-            }
-            for batch in table.to_arrow_reader(BATCH_ROWS):
-                yield pl.DataFrame(batch).select(*names).rename(names)
-        except duckdb.Error as error:
-            raise NowcastError(f"{path} cannot be read: {str(error).splitlines()[0]}") from None
+    try:
+        if path.suffix.lower() == ".parquet":
+            return _Parquet(path, pl.scan_parquet(path, glob=False).collect_schema().names())
+        with _text(path) as text:
+            head = text.read(_HEADER_WITHIN_CHARACTERS)
+    except (pl.exceptions.PolarsError, OSError) as error:
+        raise _unreadable(path, error) from None
+
+    wanted = {_bare(name) for name in required}
+    candidates = [
+        _as_header(path, line, number)
+        for number, line in enumerate(head.split("\n"), 1)
+        if any(name in _bare(line) for name in wanted)
+    ]
+    matches = [len(wanted.intersection(map(_bare, candidate.header))) for candidate in candidates]
+    if not any(matches):
+        # Nothing of the file is quoted: without a header, its lines may hold device ids.
+        raise NowcastError(
+            f"{path} has no header with the columns {', '.join(required)}; "
+            "add one, and save the file as UTF-8 CSV or as Parquet."
+        )
+    return candidates[matches.index(max(matches))]
+
+
+def _as_header(path: Path, line: str, number: int) -> _Csv:
+    try:
+        separator = csv.Sniffer().sniff(line, _SEPARATORS).delimiter
+    except csv.Error:
+        separator = ","
+    return _Csv(path, next(csv.reader([line], delimiter=separator, skipinitialspace=True)), separator, number)
+
+
+def _positions(
+    path: Path, header: list[str], required: Sequence[str], optional: Sequence[str]
+) -> dict[str, int]:
+    bare, positions = [_bare(name) for name in header], {}
+    for name in (*required, *optional):
+        if bare.count(_bare(name)) > 1:
+            raise NowcastError(f"{path} has more than one column {name!r}; rename or remove the others.")
+        if _bare(name) in bare:
+            positions[name] = bare.index(_bare(name))
+        elif name in required:
+            raise NowcastError(
+                f"{path} has no column {name!r}, only {', '.join(map(repr, header))}; "
+                "rename the one that holds it."
+            )
+    return positions
+
+
+def _bare(name: str) -> str:
+    return re.sub(r"[\s_-]", "", name).casefold()
+
+
+def _unreadable(path: Path, error: Exception) -> NowcastError:
+    return NowcastError(f"{path} cannot be read ({str(error).splitlines()[0]}); save or fetch it again.")
