@@ -2,6 +2,7 @@
 
 import csv
 import io
+import itertools
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -30,7 +31,7 @@ def read_table(
     times: Sequence[str] = (),
     rejected: Counter[str] | None = None,
 ) -> Iterator[pl.DataFrame]:
-    """Batches of a CSV or Parquet file's columns, under the names asked for.
+    """One or more batches of a CSV or Parquet file's columns, under the names asked for.
 
     Text stays text. In the `numbers` and `times` columns it is rewritten in the plain spelling
     that `parse_numbers` and `parse_times` read. Malformed lines are counted in `rejected`;
@@ -45,7 +46,9 @@ def read_table(
         whole_file=lambda: table.batches(positions, Counter()),
         commas_are_likely=isinstance(table, _Csv) and table.separator == ";",
     )
-    for batch in table.batches(positions, rejected):
+    batches = table.batches(positions, rejected)
+    no_rows = pl.DataFrame(schema=dict.fromkeys(positions, pl.String))
+    for batch in itertools.chain([next(batches, no_rows)], batches):
         yield spellings.plain(batch.filter(~pl.all_horizontal(pl.all().is_null())))
 
 

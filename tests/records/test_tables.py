@@ -110,3 +110,7 @@ def test_a_stray_quote_does_not_swallow_later_rows(line):
     header, first, second = CLEAN.replace(",b,", ',"b",').splitlines()
     rows = read("\n".join([header, first, line, second]), rejected=Counter())
     assert [row for row in rows if row[0]] == EXPECTED
+
+
+def test_a_header_alone_is_a_table_without_rows():
+    assert read("time,site,value\n") == []
