@@ -1,29 +1,53 @@
-"""Frames, derived from the stored site counts. A frame depends on no later hour."""
+"""Frames, derived from the stored site counts: gated, put on the grid, then scaled to people."""
 
+import hashlib
 from collections.abc import Iterator
 
 import numpy as np
 from scipy import sparse
 
-from nowcast.arrays import Floats
+from nowcast.arrays import Floats, Mask
+from nowcast.city.calendar import Calendar
+from nowcast.city.feeds import Unit
 from nowcast.city.file import City
 from nowcast.city.sites import Sites
+from nowcast.frames.calibration import load_calibration
 from nowcast.frames.counts import HourCounts
 from nowcast.frames.grids import Frame
-from nowcast.frames.privacy import pool_small_counts
+from nowcast.frames.privacy import Gated, gate, gate_averages
 from nowcast.frames.site_values import SiteReader, SiteValues
 from nowcast.frames.store import Store
 
+# A cell is missing once missing sites make up this much of it. The far tail of a mast's kernel does not.
+_MISSING_SHARE = 0.05
+_ROUNDING = 1 - 1e-6  # models work in float32
+
 
 class Frames:
-    """A city's frames. With `raw`, they skip the privacy gate and must not be published."""
+    """A city's frames. With `raw`, they skip the privacy gate and calibration, and must not be published."""
 
     def __init__(self, city: City, store: Store | None = None, raw: bool = False) -> None:
         self.city, self.store = city, store or Store(city)
-        self.unit = city.signalling.unit
-        self.threshold = 0 if raw or self.unit == "activity" else city.privacy.threshold
-        self.flags = ("simulated",) if city.simulated else ()
+        self.calendar = Calendar(city.timezone, city.country)
+        self.calibration = None if raw else load_calibration(city, self.store.files)
+        self.unit: Unit = "people" if self.calibration else city.signalling.unit
+        gated = city.signalling.unit != "activity" or "threshold" in city.privacy.model_fields_set
+        self.threshold = city.privacy.threshold if gated and not raw else 0  # for site counts only
+        conditions = {
+            "simulated": city.simulated,
+            "raw": raw,
+            "uncalibrated": city.people.residents and not (raw or self.calibration),
+        }
+        self.flags = tuple(flag for flag, holds in conditions.items() if holds)
         self._matrices: dict[str, sparse.csr_array] = {}
+
+    @property
+    def basis(self) -> dict[str, str | int]:
+        """What the values mean. Frames, forecasts and models of different bases do not mix."""
+        basis: dict[str, str | int] = {"unit": self.unit, "threshold": self.threshold}
+        if self.calibration:
+            basis["calibration"] = hashlib.sha256(repr(self.calibration).encode()).hexdigest()[:12]
+        return basis
 
     def read(self, hour: int) -> Frame:
         return next(self.span(range(hour, hour + 1)))
@@ -31,30 +55,61 @@ class Frames:
     def span(self, hours: range) -> Iterator[Frame]:
         """A frame for every hour; one with no counts is all NaN and flagged `missing`."""
         reader = SiteReader(self.city, self.store.counts)
-        for hour in hours:
+        for hour, factor in zip(hours, self.factors(hours), strict=True):
             counts = self.store.counts.read(hour)
-            yield self._derive(counts, reader.values(counts)) if counts else self._missing(hour)
+            yield self._derive(counts, reader.values(counts), factor) if counts else self._missing(hour)
 
-    def _derive(self, counts: HourCounts, at_sites: SiteValues) -> Frame:
-        matrix, shape = self._matrix(at_sites.sites), self.city.grid.shape
+    def hides(self, grids: Floats, hour: int) -> Mask:
+        """Which cells of a forecast are hidden. `grids` is (hours, rows, cols), from `hour` on."""
+        factors = self.factors(range(hour, hour + len(grids)))
+        return np.asarray(grids < self.floor() * factors[:, None, None] * _ROUNDING)
 
-        def on_grid(per_site: Floats) -> Floats:
-            return np.asarray(matrix @ per_site.T).T.reshape(*per_site.shape[:-1], *shape)
+    def factors(self, hours: range) -> Floats:
+        """What each hour's counts are multiplied by."""
+        return self.calibration.factors(self.calendar, hours) if self.calibration else np.ones(len(hours))
 
-        gated, hidden = pool_small_counts(at_sites.slots, self.threshold)
-        slots = on_grid(np.where(at_sites.known, gated, 0))
-        covered = on_grid(at_sites.known.astype(float)) > 0
-        slots[:, ~covered] = np.nan
-        shown = on_grid((at_sites.known & ~hidden[-1]).astype(float)) > 0
+    def floor(self) -> Floats:
+        """(rows, cols): each cell's value, before calibration, if all its sites were at the threshold."""
+        store = self.store.counts
+        hours = store.closed_hours() if self.threshold else range(0)
+        counts = store.read(hours[-1]) if hours else None
+        if counts is None:
+            return np.full(self.city.grid.shape, float(self.threshold))
+        sites = store.sites(counts.sites_version)
+        return self._on_grid(sites, self.threshold * (store.first_reports(sites) <= counts.hour))
+
+    def _derive(self, counts: HourCounts, at_sites: SiteValues, factor: float) -> Frame:
+        sites, gated = at_sites.sites, self._gate(counts, at_sites)
+        missing = at_sites.known & np.isnan(gated.values)
+        weight = self._on_grid(sites, at_sites.known)
+        slots = self._on_grid(sites, np.nan_to_num(gated.values)) * factor
+        slots[self._on_grid(sites, missing) >= _MISSING_SHARE * weight] = np.nan
+        # A cell is shown if its shown sites alone bring it to the threshold.
+        margin = np.nan_to_num(gated.shown[-1] - self.threshold)
+        hidden = (self._on_grid(sites, margin) < 0) & np.isfinite(slots[-1])
         flags = (*self.flags, *at_sites.flags)
-        return Frame(counts.hour, slots, covered & ~shown, self.unit, counts.revision, counts.minutes, flags)
+        return Frame(counts.hour, slots, hidden, self.unit, counts.revision, counts.minutes, flags)
+
+    def _gate(self, counts: HourCounts, at_sites: SiteValues) -> Gated:
+        signalling = self.city.signalling
+        if signalling.kind != "presence" or len(at_sites.slots) == 1 or not self.threshold:
+            return gate(at_sites.slots, self.threshold)
+        slot = counts.table["minute"].to_numpy() // signalling.slot_minutes
+        totals, rows = np.zeros((2, 60 // signalling.slot_minutes, len(at_sites.sites)))
+        for each, column in ((totals, "total"), (rows, "rows")):
+            each[slot, counts.table["site"].to_numpy()] = counts.table[column].to_numpy()
+        seen = len(at_sites.slots)
+        gated = gate_averages(totals[:seen], rows[:seen], self.threshold)
+        missing = np.isnan(at_sites.slots)
+        return Gated(np.where(missing, np.nan, gated.values), np.where(missing, np.nan, gated.shown))
+
+    def _on_grid(self, sites: Sites, per_site: Floats | Mask) -> Floats:
+        if sites.version not in self._matrices:
+            self._matrices[sites.version] = sites.matrix(self.city.grid)
+        cells = np.asarray(self._matrices[sites.version] @ per_site.T.astype(float, copy=False))
+        return cells.T.reshape(*per_site.shape[:-1], *self.city.grid.shape)
 
     def _missing(self, hour: int) -> Frame:
         shape = self.city.grid.shape
         slots = np.full((60 // self.city.signalling.slot_minutes, *shape), np.nan)
         return Frame(hour, slots, np.zeros(shape, bool), self.unit, flags=(*self.flags, "missing"))
-
-    def _matrix(self, sites: Sites) -> sparse.csr_array:
-        if sites.version not in self._matrices:
-            self._matrices[sites.version] = sites.matrix(self.city.grid)
-        return self._matrices[sites.version]

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from nowcast.frames.files import Files
-from nowcast.frames.grids import Forecast
+from nowcast.frames.grids import Forecast, ZoneBounds
 from nowcast.hours import HOUR_MS, hour_of, time_of
 
 _GRIDS = ["value", "lower", "upper", "hidden"]
@@ -30,6 +30,8 @@ class ForecastStore:
             }
         )
         details = {key: getattr(forecast, key) for key in ("unit", "model", "model_version", "flags")}
+        if bounds := forecast.zone_bounds:
+            details["zone_bounds"] = bounds.zones_version, bounds.lower.tolist(), bounds.upper.tolist()
         name = _name(forecast.hour, forecast.minutes)
         self._files.write_table(name, table, {**details, "shape": forecast.value.shape}, "lz4")
 
@@ -41,7 +43,17 @@ class ForecastStore:
         table, details = stored
         shape, details["flags"] = details.pop("shape"), tuple(details["flags"])
         details.update({name: table[name].to_numpy().reshape(shape) for name in _GRIDS})
+        if "zone_bounds" in details:
+            version, lower, upper = details["zone_bounds"]
+            details["zone_bounds"] = ZoneBounds(version, np.array(lower, float), np.array(upper, float))
         return Forecast(hour, minutes, **details)
+
+    def delete_before(self, hour: int) -> int:
+        """Delete the UTC days that ended by `hour`, and say how many there were."""
+        days = [day for day in self._files.names("forecasts") if day < f"{time_of(hour):%Y-%m-%d}"]
+        for day in days:
+            self._files.delete_folder(f"forecasts/{day}")
+        return len(days)
 
     def issue_times(self) -> Iterator[tuple[int, int]]:
         """The hour and minutes of every stored forecast, newest first."""

@@ -25,6 +25,15 @@ class Frame:
 
 
 @dataclass(frozen=True)
+class ZoneBounds:
+    """The interval of each zone's total, which cannot be worked out from the cells' own intervals."""
+
+    zones_version: str
+    lower: Floats  # (horizons, zones)
+    upper: Floats
+
+
+@dataclass(frozen=True)
 class Forecast:
     """Horizon 1 is `hour`, the one after the last closed frame. Arrays are (horizons, rows, cols)."""
 
@@ -38,6 +47,7 @@ class Forecast:
     model: str
     model_version: str  # the registry's version, or "baseline"
     flags: tuple[str, ...] = ()
+    zone_bounds: ZoneBounds | None = None
 
     @property
     def hours(self) -> range:
