@@ -1,15 +1,17 @@
 """The square grid that frames and forecasts are drawn on."""
 
-from typing import Any, Self
+from functools import cache
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
-import pyproj
-import shapely
 from numpy.typing import NDArray
 from pydantic import PositiveFloat, PositiveInt, field_validator, model_validator
 
 from nowcast.arrays import Floats, Ints
 from nowcast.city.section import Section
+
+if TYPE_CHECKING:
+    import pyproj
 
 MAX_CELLS = 1_000_000
 
@@ -26,6 +28,8 @@ class Grid(Section):
     @field_validator("crs")
     @classmethod
     def _is_in_metres(cls, name: str) -> str:
+        import pyproj
+
         try:
             crs = pyproj.CRS(name)
         except pyproj.exceptions.CRSError:
@@ -56,13 +60,24 @@ class Grid(Section):
 
     def boxes(self) -> NDArray[Any]:
         """Every cell's polygon, in flat order."""
+        import shapely
+
         row, col = np.divmod(np.arange(self.cells), self.cols)
         west, south = self.origin[0] + col * self.cell_size_m, self.origin[1] + row * self.cell_size_m
         return np.asarray(shapely.box(west, south, west + self.cell_size_m, south + self.cell_size_m))
 
     def project(self, lon: Floats, lat: Floats) -> tuple[Floats, Floats]:
-        x, y = pyproj.Transformer.from_crs("EPSG:4326", self.crs, always_xy=True).transform(lon, lat)
+        x, y = _from_degrees(self.crs).transform(lon, lat)
         return np.asarray(x), np.asarray(y)
+
+    def unproject(self, x: Floats, y: Floats) -> tuple[Floats, Floats]:
+        lon, lat = _from_degrees(self.crs).transform(x, y, direction="INVERSE")
+        return np.asarray(lon), np.asarray(lat)
+
+    def centres(self) -> tuple[Floats, Floats]:
+        """The x of each column's middle, and the y of each row's."""
+        x, y = ((np.arange(count) + 0.5) * self.cell_size_m for count in (self.cols, self.rows))
+        return self.origin[0] + x, self.origin[1] + y
 
     def cell_at(self, x: Floats, y: Floats) -> Ints:
         """The flat index of the cell under each point, or -1 off the grid."""
@@ -70,3 +85,10 @@ class Grid(Section):
         row = np.floor((y - self.origin[1]) / self.cell_size_m)
         inside = (col >= 0) & (col < self.cols) & (row >= 0) & (row < self.rows)
         return np.where(inside, row * self.cols + col, -1).astype(np.int64)
+
+
+@cache
+def _from_degrees(crs: str) -> "pyproj.Transformer":
+    import pyproj
+
+    return pyproj.Transformer.from_crs("EPSG:4326", crs, always_xy=True)

@@ -4,7 +4,9 @@ from typing import Annotated
 
 import typer
 
+from nowcast.cli.monitored import MetricsHost, MetricsPort, start_monitor
 from nowcast.cli.options import CITY_FILE, CityFile, Out, open_city
+from nowcast.cli.ports import LOOPBACK
 
 app = typer.Typer()
 
@@ -40,3 +42,22 @@ def export(
     hours = stored_hours(frames)
     write_tables(map(frame_table, frames.span(hours)), out)
     typer.echo(f"Wrote {out}: {len(hours):,} hours.")
+
+
+@app.command()
+def serve(
+    host: Annotated[str, typer.Option(help="Any address but loopback needs $NOWCAST_TOKEN.")] = LOOPBACK,
+    port: Annotated[int, typer.Option(min=0, max=65535, help="The port of the map and the API.")] = 8000,
+    metrics_host: MetricsHost = LOOPBACK,
+    metrics_port: MetricsPort = None,
+    city: CityFile = CITY_FILE,
+) -> None:
+    """Serve the map and the HTTP API."""
+    from nowcast.web.app import create_app
+    from nowcast.web.server import Server, token
+
+    place = open_city(city)
+    server = Server(host, port, token())
+    monitor = start_monitor("web", place, metrics_host, metrics_port)
+    typer.echo(f"The map of {place.name} is at {server.url}")
+    server.run(create_app(place, monitor, token()))

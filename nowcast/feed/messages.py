@@ -1,6 +1,7 @@
-"""Frames and forecasts as the JSON that goes on the public topics."""
+"""Frames, forecasts and alerts as the JSON that goes on the public topics."""
 
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
 import numpy as np
 import orjson
@@ -11,6 +12,10 @@ from nowcast.errors import NowcastError
 from nowcast.frames.grids import Forecast, Frame
 from nowcast.hours import time_of
 
+if TYPE_CHECKING:
+    from nowcast.feed.crowding import Alert
+
+ALERT_SCHEMA = "nowcast.alert/1"
 FRAME_SCHEMA = "nowcast.frame/1"
 FORECAST_SCHEMA = "nowcast.forecast/1"
 
@@ -40,6 +45,10 @@ def encode_forecast(city: City, forecast: Forecast) -> Iterator[bytes]:
         }
         grids = {name: getattr(forecast, name)[index] for name in ("value", "lower", "upper")}
         yield _encode(FORECAST_SCHEMA, city, fields, forecast.hidden[index], **grids)
+
+
+def encode_alert(city: City, alert: "Alert") -> bytes:
+    return orjson.dumps({"schema": ALERT_SCHEMA, "city": city.name, **alert.model_dump(exclude={"ended"})})
 
 
 def decode_frame(message: bytes) -> dict[str, object]:
