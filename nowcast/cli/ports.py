@@ -12,8 +12,8 @@ def free_port() -> int:
         return int(probe.getsockname()[1])
 
 
-def require_free(port: int, service: str) -> None:
+def require_free(port: int, service: str, remedy: str = "choose another") -> None:
     try:
         socket.create_server((LOOPBACK, port)).close()
     except OSError:
-        raise NowcastError(f"Port {port}, for {service}, is taken; free it or choose another.") from None
+        raise NowcastError(f"Port {port}, for {service}, is taken; free it or {remedy}.") from None

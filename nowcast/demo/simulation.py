@@ -1,5 +1,6 @@
 """A simulated city with commuting, weekends, rain, events and noise. No accuracy claim rests on it."""
 
+import tomllib
 from pathlib import Path
 
 import numpy as np
@@ -8,11 +9,12 @@ import polars as pl
 from nowcast.arrays import Floats
 from nowcast.city.calendar import Calendar
 from nowcast.city.file import City, load_city
+from nowcast.city.grid import Grid
 from nowcast.hours import DAY_HOURS, HOUR_MS, MINUTE_MS
 from nowcast.records.weather import check_weather
 
 _CITY_FILE = """\
-name = "simulated"
+name = "{name}"
 simulated = true
 timezone = "Europe/Rome"
 
@@ -32,8 +34,25 @@ _WEATHER_STEP_HOURS = 6
 _PLACES, _WEATHER, _EVENTS, _NOISE, _MOOD = range(5)  # one random stream each
 
 
-def write_simulated_city(path: Path, rows: int = 24, cols: int = 32, slot_minutes: int = 60) -> City:
-    path.write_text(_CITY_FILE.format(rows=rows, cols=cols, slot_minutes=slot_minutes), encoding="utf-8")
+def write_simulated_city(
+    path: Path,
+    rows: int = 24,
+    cols: int = 32,
+    slot_minutes: int = 60,
+    *,
+    name: str = "simulated",
+    districts: bool = False,
+    more: str = "",
+) -> City:
+    """`more` is TOML to append. With `districts`, the city has twelve zones, in a file beside its own."""
+    text = _CITY_FILE.format(name=name, rows=rows, cols=cols, slot_minutes=slot_minutes)
+    if districts:
+        from nowcast.demo.districts import write_districts
+
+        zones = path.with_name(f"{name}-districts.geojson")
+        write_districts(zones, Grid(**tomllib.loads(text)["grid"]))
+        text += f'\n[zones]\nfile = "{zones.name}"\n'
+    path.write_text(text + more, encoding="utf-8")
     return load_city(path)
 
 
