@@ -1,14 +1,13 @@
 """Predicting the type of a building that has none, and scoring that."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import geopandas
 import lightgbm
 import numpy as np
 import pandas as pd
-from scipy.special import softmax
 from sklearn.metrics import accuracy_score, f1_score
 from sklearn.model_selection import GroupKFold, ParameterGrid, train_test_split
 
@@ -32,8 +31,8 @@ _SETTINGS = {
     "force_col_wise": True,
     "verbosity": -1,
 }
-# A rare class may have all its examples on one estate. So the trees start from a presumption, and correct it:
-# that a sizeable building serves the use of its land.
+# A rare class may have all its examples on one estate. So sizeable untyped buildings are examples too,
+# presumed to serve the use of their land.
 _PRESUMED = {
     "industrial": "industrial",
     "farmyard": "agricultural",
@@ -43,7 +42,8 @@ _PRESUMED = {
     "health": "public",
     "civic": "public",
 }
-_PRESUMED_LOG_ODDS, _SIZEABLE_M2 = 3, 100
+_SIZEABLE_M2 = 100
+_PRESUMED_WEIGHT = 0.5  # of all of a class's presumed examples, against all its mapped ones
 _SEARCH = {"num_leaves": [7, 15, 50], "max_depth": [5, 40], "learning_rate": [0.05, 0.1]}
 
 
@@ -59,9 +59,9 @@ def fill_types(
     unknown = (buildings["kind"] == UNKNOWN).to_numpy()
     filled = buildings.assign(predicted=unknown, probability=np.nan)
     if unknown.any():
-        typed = _Typed.of(buildings, features)
-        chances = typed.predict(features[unknown], grid_search)
-        filled.loc[unknown, "kind"] = typed.names[np.argmax(chances, axis=1)]
+        learner = _Learner.of(buildings, features)
+        chances = learner.predict(features[unknown].to_numpy(), grid_search)
+        filled.loc[unknown, "kind"] = learner.names[np.argmax(chances, axis=1)]
         filled.loc[unknown, "probability"] = np.max(chances, axis=1).round(4)
     return filled
 
@@ -70,76 +70,88 @@ def score_types(
     buildings: geopandas.GeoDataFrame, features: pd.DataFrame, grid_search: bool = False
 ) -> dict[str, Any]:
     """Scores on mapped types that were held out. `blocks` is None if they lie in under three squares."""
-    typed = _Typed.of(buildings, features)
-    random_split = train_test_split(np.arange(len(typed.labels)), test_size=0.3, random_state=0)
-    folds = typed.folds()
+    learner = _Learner.of(buildings, features)
+    labels = learner.mapped.labels
+    random_split = train_test_split(np.arange(len(labels)), test_size=0.3, random_state=0)
+    folds = learner.folds()
     return {
-        "majority_share": float(np.bincount(typed.labels).max() / len(typed.labels)),
-        "random": typed.score([random_split], grid_search),
-        "blocks": typed.score(folds, grid_search) if folds else None,
+        "majority_share": float(np.bincount(labels).max() / len(labels)),
+        "random": learner.score([random_split], grid_search),
+        "blocks": learner.score(folds, grid_search) if folds else None,
     }
 
 
 @dataclass(frozen=True)
-class _Typed:
-    """Buildings with a mapped type."""
-
-    names: np.ndarray
-    features: pd.DataFrame
+class _Examples:
+    features: Floats
     labels: Ints
-    squares: Ints
+
+    def weighted(self, class_weights: Floats) -> tuple[Floats, Ints, Floats]:
+        """A sample of each class, which shares out that class's weight."""
+        counts = np.bincount(self.labels)[self.labels]
+        kept = np.random.default_rng(0).random(len(counts)) * counts < _MAX_PER_CLASS
+        weights = class_weights[self.labels] / counts.clip(max=_MAX_PER_CLASS)
+        return self.features[kept], self.labels[kept], weights[kept]
+
+
+@dataclass(frozen=True)
+class _Learner:
+    names: np.ndarray
+    mapped: _Examples
+    squares: Ints  # of the mapped examples
+    presumed: _Examples
 
     @classmethod
-    def of(cls, buildings: geopandas.GeoDataFrame, features: pd.DataFrame) -> "_Typed":
+    def of(cls, buildings: geopandas.GeoDataFrame, features: pd.DataFrame) -> "_Learner":
         known = (buildings["kind"] != UNKNOWN).to_numpy()
         names, labels = np.unique(buildings["kind"][known].to_numpy(), return_inverse=True)
         corners = buildings[known].centroid.get_coordinates() // BLOCK_M
-        return cls(names, features[known], labels, corners.groupby(["x", "y"]).ngroup().to_numpy())
+        guess = np.full(len(features), -1)
+        for use, name in _PRESUMED.items():
+            if name in names and f"landuse_{use}" in features:
+                guess[features[f"landuse_{use}"] < 0] = np.searchsorted(names, name)
+        presumed = ~known & (guess >= 0) & (buildings.area > _SIZEABLE_M2).to_numpy()
+        return cls(
+            names,
+            _Examples(features[known].to_numpy(), labels),
+            corners.groupby(["x", "y"]).ngroup().to_numpy(),
+            _Examples(features[presumed].to_numpy(), guess[presumed]),
+        )
 
-    def subset(self, rows: Ints) -> "_Typed":
-        return _Typed(self.names, self.features.iloc[rows], self.labels[rows], self.squares[rows])
+    def knowing(self, rows: Ints) -> "_Learner":
+        mapped = _Examples(self.mapped.features[rows], self.mapped.labels[rows])
+        return replace(self, mapped=mapped, squares=self.squares[rows])
 
     def folds(self) -> list[tuple[Ints, Ints]]:
         if len(np.unique(self.squares)) < _FOLDS:
             return []
-        return list(GroupKFold(_FOLDS).split(self.labels, groups=self.squares))
+        return list(GroupKFold(_FOLDS).split(self.squares, groups=self.squares))
 
     def predict(
-        self, others: pd.DataFrame, grid_search: bool, settings: Mapping[str, float] | None = None
+        self, features: Floats, grid_search: bool, settings: Mapping[str, float] | None = None
     ) -> Floats:
-        """Learn from these buildings, and give the chance of each class for the others."""
+        """Learn, then give the chance of each class for each row."""
         if grid_search and (folds := self.folds()):
             settings = max(
                 ParameterGrid(_SEARCH), key=lambda tried: self.score(folds, False, tried)["macro_f1"]
             )
-        counts = np.bincount(self.labels)[self.labels]
-        kept = np.random.default_rng(0).random(len(counts)) * counts < _MAX_PER_CLASS
         # A class weighs as the square root of its size, so that rare ones count without taking over.
-        weights = (np.sqrt(counts) / counts.clip(max=_MAX_PER_CLASS))[kept]
-        data = lightgbm.Dataset(
-            self.features[kept].to_numpy(),
-            self.labels[kept],
-            weight=weights / weights.mean(),
-            init_score=self._presumption(self.features[kept]),
-        )
+        mapped = np.bincount(self.mapped.labels, minlength=len(self.names))
+        presumed = np.bincount(self.presumed.labels, minlength=len(self.names))
+        share = np.minimum(_PRESUMED_WEIGHT, presumed / mapped.clip(min=1))
+        samples = self.mapped.weighted(np.sqrt(mapped)), self.presumed.weighted(np.sqrt(mapped) * share)
+        inputs, labels, weights = map(np.concatenate, zip(*samples, strict=True))
+        data = lightgbm.Dataset(inputs, labels, weight=weights / weights.mean())
         trees = lightgbm.train({**_SETTINGS, **(settings or {}), "num_class": len(self.names)}, data)
-        log_odds = trees.predict(others.to_numpy(), raw_score=True) + self._presumption(others)
-        seen = np.isin(np.arange(len(self.names)), self.labels)
-        return np.asarray(softmax(np.where(seen, log_odds, -np.inf), axis=1))
-
-    def _presumption(self, features: pd.DataFrame) -> Floats:
-        presumed = np.full(len(features), UNKNOWN, object)
-        for use, name in _PRESUMED.items():
-            presumed[(features.get(f"landuse_{use}", 0) < 0) & (features["shape_area"] > _SIZEABLE_M2)] = name
-        return np.where(presumed[:, None] == self.names, _PRESUMED_LOG_ODDS, 0.0)
+        return np.asarray(trees.predict(features))
 
     def score(
         self, splits: list[tuple[Ints, Ints]], grid_search: bool, settings: Mapping[str, float] | None = None
     ) -> dict[str, Any]:
         """Pooled over the test parts of the splits."""
-        truth = np.concatenate([self.labels[test] for _, test in splits])
+        truth = np.concatenate([self.mapped.labels[test] for _, test in splits])
         chances = [
-            self.subset(train).predict(self.features.iloc[test], grid_search, settings)
+            self.knowing(train).predict(self.mapped.features[test], grid_search, settings)
             for train, test in splits
         ]
         guess, present = np.concatenate(chances).argmax(axis=1), np.unique(truth)

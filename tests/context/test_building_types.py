@@ -113,7 +113,7 @@ def test_blocks_do_not_reward_remembering_where_a_type_is():
     kinds = np.where(square_of % 2, "residential", "industrial")
     buildings = geopandas.GeoDataFrame({"kind": kinds}, geometry=shapely.points(x, 5))
 
-    scores = score_types(buildings, pd.DataFrame({"location_x": square_of, "shape_area": 50}))
+    scores = score_types(buildings, pd.DataFrame({"location_x": square_of}))
 
     assert scores["random"]["macro_f1"] > 0.9 and scores["blocks"]["macro_f1"] < 0.6
 
@@ -132,3 +132,17 @@ def test_layers_hold_the_predicted_types():
     town().write()
     printed = nowcast("context")
     assert "Predicted 18" in printed and "building_share_ancillary" in printed and "unknown" not in printed
+
+
+def test_untyped_buildings_on_industrial_land_teach_what_a_factory_looks_like():
+    def factories(on_industrial_land):
+        """One is mapped, and looks like a house; 30 are untyped."""
+        kinds = ["residential"] * 60 + ["industrial"] + ["unknown"] * 30
+        areas = np.array([200] * 61 + [900] * 30)
+        buildings = geopandas.GeoDataFrame({"kind": kinds}, geometry=shapely.box(0, 0, areas, 1))
+        land = [80] * 61 + [-5 if on_industrial_land else 80] * 30
+        features = pd.DataFrame({"shape_area": areas, "landuse_industrial": land})
+        return list(building_types.fill_types(buildings, features)["kind"][61:])
+
+    assert factories(True) == ["industrial"] * 30
+    assert factories(False) == ["residential"] * 30
