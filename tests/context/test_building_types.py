@@ -136,13 +136,13 @@ def test_layers_hold_the_predicted_types():
 
 def test_untyped_buildings_on_industrial_land_teach_what_a_factory_looks_like():
     def factories(on_industrial_land):
-        """One is mapped, and looks like a house; 30 are untyped."""
-        kinds = ["residential"] * 60 + ["industrial"] + ["unknown"] * 30
-        areas = np.array([200] * 61 + [900] * 30)
+        """The 30 untyped ones are smaller than any that is mapped."""
+        kinds = ["residential"] * 60 + ["industrial"] * 20 + ["unknown"] * 30
+        areas = np.array([200] * 60 + [900] * 20 + [120] * 30)
         buildings = geopandas.GeoDataFrame({"kind": kinds}, geometry=shapely.box(0, 0, areas, 1))
-        land = [80] * 61 + [-5 if on_industrial_land else 80] * 30
+        land = [80] * 80 + [-5 if on_industrial_land else 80] * 30
         features = pd.DataFrame({"shape_area": areas, "landuse_industrial": land})
-        return list(building_types.fill_types(buildings, features)["kind"][61:])
+        return list(building_types.fill_types(buildings, features)["kind"][80:])
 
     assert factories(True) == ["industrial"] * 30
     assert factories(False) == ["residential"] * 30
