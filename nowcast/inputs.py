@@ -2,23 +2,40 @@
 
 import numpy as np
 
-from nowcast.city.calendar import Calendar
+from nowcast.context.layer_store import read_layers
 from nowcast.errors import NowcastError
 from nowcast.frames.derive import Frames
 from nowcast.models.history import History
+from nowcast.models.protocol import MAX_HORIZON
+from nowcast.records.events import KnownPeriods, read_periods
 
 
-def load_history(frames: Frames, hours: range) -> History:
+def load_history(
+    frames: Frames, hours: range, periods: KnownPeriods | None = None, slot_hours: int | None = None
+) -> History:
+    """The calendar's bad periods are missing in it. Slots are kept for the last `slot_hours`, or for all."""
     city = frames.city
-    values = np.full((len(hours), *city.grid.shape), np.nan, np.float32)
+    periods = periods or read_periods(city)
+    bad = periods.bad(hours)
     early_slots = 60 // city.signalling.slot_minutes - 1
-    slots = np.full((len(hours), early_slots, *city.grid.shape), np.nan, np.float32)
-    for index, frame in enumerate(frames.span(hours)):
+    with_slots = hours[-slot_hours:] if slot_hours else hours
+    values = np.full((len(hours), *city.grid.shape), np.nan, np.float32)
+    slots = np.full((len(with_slots), early_slots, *city.grid.shape), np.nan, np.float32)
+    for frame in frames.span(hours):
         if frame.minutes == 60:
-            values[index], slots[index] = frame.values, frame.slots[:-1]
-    weather = frames.store.weather.observed(hours)
-    calendar = Calendar(city.timezone, city.country)
-    return History(hours.start, values, weather, calendar, slots if early_slots else None)
+            grids = np.where(bad[frame.hour], np.nan, frame.slots) if frame.hour in bad else frame.slots
+            values[frame.hour - hours.start] = grids[-1]
+            if frame.hour in with_slots:
+                slots[frame.hour - with_slots.start] = grids[:-1]
+    return History(
+        hours.start,
+        values,
+        frames.store.weather.observed(hours),
+        frames.calendar,
+        slots if early_slots else None,
+        layers=read_layers(frames.store, city.grid),
+        events=periods.events(range(hours.start, hours.stop + MAX_HORIZON)),
+    )
 
 
 def stored_hours(frames: Frames) -> range:
