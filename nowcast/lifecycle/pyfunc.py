@@ -11,10 +11,10 @@ from mlflow.types import ColSpec, Schema
 from nowcast.city.calendar import Calendar
 from nowcast.city.weather import QUANTITIES
 from nowcast.errors import NowcastError
+from nowcast.lifecycle.package import LABEL
 from nowcast.models.history import LOOKBACK_HOURS, History
 from nowcast.models.model import load_model
 
-CITY_FILE = "city.json"
 _CELL = [
     ColSpec("string", "time"),
     ColSpec("long", "row"),
@@ -30,7 +30,7 @@ SIGNATURE = ModelSignature(
 class TableModel:
     def __init__(self, folder: Path) -> None:
         self._model = load_model(folder)
-        city = json.loads((folder / CITY_FILE).read_bytes())
+        city = json.loads((folder / LABEL).read_bytes())
         self._shape = city["grid"]["rows"], city["grid"]["cols"]
         self._calendar = Calendar(city["timezone"], city["country"])
 

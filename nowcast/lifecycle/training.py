@@ -1,25 +1,122 @@
-"""Fit on the stored frames, and register."""
+"""Fit on the stored frames, and register. `train` runs the steps in a row; the DAG runs them as tasks."""
 
-from collections.abc import Sequence
+import tempfile
+import uuid
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
 
 from nowcast.city.file import City
+from nowcast.errors import NowcastError
 from nowcast.frames.derive import Frames
 from nowcast.hours import DAY_HOURS
 from nowcast.inputs import load_history, stored_hours
-from nowcast.lifecycle.registry import Registered, Registry
-from nowcast.models.model import fit_model
+from nowcast.lifecycle import gate
+from nowcast.lifecycle.aliases import ROLLED_BACK
+from nowcast.lifecycle.plots import plot_fit
+from nowcast.lifecycle.registry import Registered, Registry, RegistryError, Version
+from nowcast.models.history import History
+from nowcast.models.model import MIN_TRAINING_HOURS, Model, fit_model
 from nowcast.models.table import check_name
 
+ENSEMBLE = "ensemble"
+_LAST_CUTOFF = "last_training_hour"
 
-def train(city: City, names: Sequence[str]) -> list[Registered]:
-    """Register a fit of each name. If the city has no champion, the best of them becomes it."""
+
+class Round:
+    """Fits on the hours before `cutoff`. The registry holds all its state, under `key`."""
+
+    def __init__(self, city: City, cutoff: int, key: str) -> None:
+        self.registry, self._cutoff, self._key = Registry(city), cutoff, key
+
+    def fits(self) -> list[Version]:
+        return [version for version in self.registry.versions() if version.tags.get("round") == self._key]
+
+    def check(self) -> None:
+        """Say once, rather than for every family, that there is too little to learn from."""
+        observed = int(np.isfinite(self._history.values).any(axis=(1, 2)).sum())
+        if observed < MIN_TRAINING_HOURS:
+            raise NowcastError(
+                f"Training needs {MIN_TRAINING_HOURS} hours of frames (three days), "
+                f"and there are {observed}; ingest more first."
+            )
+
+    def fit(self, name: str) -> Registered:
+        """A second call registers nothing more."""
+        for version in self.fits():
+            if version.family == name:
+                return self.registry.load(version.number)
+        model = fit_model(name, self._history)
+        with tempfile.TemporaryDirectory() as extras:
+            plot_fit(model, self._history, self.registry.frames.unit, Path(extras, "fit.png"))
+            return Registered(self.registry.register(model, {"round": self._key}, Path(extras)), model)
+
+    def finish(self) -> list[str]:
+        """Settle the trial that is under way if it is complete, then put this round's best forward."""
+        fits = self.fits()
+        if not fits:
+            raise NowcastError("No model could be trained; see each family's error.")
+        verdict = gate.judge(self.registry)
+        return [*([verdict] if verdict else []), gate.nominate(self.registry, fits)]
+
+    @cached_property
+    def _history(self) -> History:
+        frames = self.registry.frames
+        hours = range(stored_hours(frames).start, self._cutoff)
+        return load_history(frames, hours[-frames.city.training.window_days * DAY_HOURS :])
+
+    def _previous(self, name: str) -> Model | None:
+        """The family's last fit, to start from."""
+        for version in self.registry.versions():
+            if version.family == name and version.tags.get(ROLLED_BACK) != "true":
+                with suppress(NowcastError):
+                    return self.registry.load(version.number).model
+                break
+        return None
+
+
+def train(city: City, names: Sequence[str], say: Callable[[str], None] = lambda _: None) -> list[Registered]:
+    """Register a fit of each name. The best becomes champion if there is none, and else the challenger."""
     for name in names:
         check_name(name)
-    frames = Frames(city)
-    history = load_history(frames, stored_hours(frames)[-city.training.window_days * DAY_HOURS :])
-    registry = Registry(city)
-    models = (fit_model(name, history) for name in names)
-    fits = [Registered(registry.register(model), model) for model in models]
-    if registry.aliased() is None:
-        registry.set_alias(min(fits, key=lambda fit: fit.model.card.validation["mae"]).version)
+    cutoff = stored_hours(Frames(city)).stop
+    training = Round(city, cutoff, f"train-{uuid.uuid4().hex}")
+    training.check()
+    start_cooldown(training.registry, cutoff)
+    fits, failures = [], []
+    order = sorted(dict.fromkeys(names), key=lambda name: name == ENSEMBLE)
+    for position, name in enumerate(order, 1):
+        say(f"[{position}/{len(order)}] Training {name} ...")
+        try:
+            fits.append(training.fit(name))
+        except RegistryError:
+            raise
+        except Exception as error:  # one family's failure must not cost the others their turn
+            failures.append(f"{name} failed: {str(error).partition(chr(10))[0] or type(error).__name__}")
+            say(f"      {failures[-1]}")
+        else:
+            say(f"      {_describe(fits[-1])}")
+    for verdict in training.finish() if fits else ():
+        say(verdict)
+    if failures:
+        raise NowcastError(" ".join(failures))
     return fits
+
+
+def start_cooldown(registry: Registry, cutoff: int) -> None:
+    registry.set_note(_LAST_CUTOFF, str(cutoff))
+
+
+def has_cooled_down(registry: Registry, now: int) -> bool:
+    return now - int(registry.note(_LAST_CUTOFF) or 0) >= registry.city.training.cooldown_hours
+
+
+def _describe(fit: Registered) -> str:
+    scores = fit.model.card.validation
+    return (
+        f"Version {fit.version}: validation MAE {scores['mae']:.4g}, against "
+        f"{scores['persistence_mae']:.4g} for persistence and {scores['seasonal_mae']:.4g} for seasonal."
+    )
