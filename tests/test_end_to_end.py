@@ -1,9 +1,6 @@
 """The whole path on real Milan data, with real Kafka, Airflow and MLflow."""
 
 import json
-import os
-import subprocess
-import sys
 from pathlib import Path
 
 import httpx
@@ -13,9 +10,9 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from nowcast.city.file import load_city
 from nowcast.cli.ports import free_port
-from nowcast.cli.shipped import DAGS
 from nowcast.frames.store import Store
 from nowcast.lifecycle.registry import Registry
+from tests.support.airflow import airflow, airflow_database  # noqa: F401
 from tests.support.processes import nowcast, wait_for
 
 
@@ -33,21 +30,7 @@ def exported(**options):
     return pd.read_csv("frames.csv").value.to_numpy().reshape(-1, 20, 20)
 
 
-def run_retraining_dag(folder):
-    env = os.environ | {
-        "AIRFLOW_HOME": str(folder / "airflow"),
-        "AIRFLOW__CORE__DAGS_FOLDER": str(DAGS),
-        "AIRFLOW__CORE__LOAD_EXAMPLES": "false",
-        "NOWCAST_CITIES": str(folder / "city.toml"),
-    }
-    for command in (["db", "migrate"], ["dags", "test", "nowcast-milan-week-retrain"]):
-        done = subprocess.run(
-            [sys.executable, "-m", "airflow", *command], env=env, capture_output=True, text=True
-        )
-        assert done.returncode == 0, done.stdout[-4000:] + done.stderr[-4000:]
-
-
-def test_milan_from_kafka_to_a_published_forecast(data, broker, processes, tmp_path):
+def test_milan_from_kafka_to_a_published_forecast(data, broker, processes, airflow, tmp_path):  # noqa: F811
     milan = data / "milan"
     settings = (milan / "week.toml").read_text().replace("grid.geojson", str(milan / "grid.geojson"))
     Path("city.toml").write_text(f'{settings}\n{broker.section}[training]\nmodels = ["ca-lstm"]\n')
@@ -76,11 +59,16 @@ def test_milan_from_kafka_to_a_published_forecast(data, broker, processes, tmp_p
         ("baseline", "baseline")
     }
 
-    run_retraining_dag(tmp_path)
+    airflow.python("-m", "airflow", "dags", "test", "nowcast-milan-week-retrain")
     assert Registry(city).champion().model.card.name == "ca-lstm"
 
+    wait_for(lambda: metrics()["nowcast_model_version",] == 1)
     nowcast("replay", "seventh-day.csv")
-    wait_for(lambda: metrics()["nowcast_forecasts_total",] == 168)
+    wait_for(
+        lambda: (
+            metrics()["nowcast_forecasts_total",] == 168 and metrics()["nowcast_consumer_lag_messages",] == 0
+        )
+    )
     served = next_hour_forecasts()[144:]
     assert {(one["model"], one["model_version"]) for one in served} == {("ca-lstm", "1")}
     assert served[0]["time"] == "2013-11-10T00:00:00+00:00"

@@ -1,98 +1,79 @@
-"""The rolling forecast: score what was said about a frame, then forecast the hours after it."""
+"""Issuing a forecast: by the champion, or by a baseline while there is none."""
 
-from dataclasses import replace
+from itertools import compress
 
 import numpy as np
 
+from nowcast.city.zones import load_zones
+from nowcast.errors import NowcastError
+from nowcast.feed.readings import zone_bounds
+from nowcast.feed.recent import Recent
 from nowcast.frames.derive import Frames
 from nowcast.frames.grids import Forecast
-from nowcast.inputs import load_history, stored_hours
-from nowcast.lifecycle.registry import Registered, Registry
+from nowcast.inputs import stored_hours
+from nowcast.lifecycle.package import RefusedError
+from nowcast.lifecycle.serving import Serving
 from nowcast.models.baselines import best_baseline
-from nowcast.models.history import LOOKBACK_HOURS, History
+from nowcast.models.history import History
 from nowcast.models.issuer import Issuer, Prediction
-from nowcast.models.scores import Scores
+from nowcast.models.protocol import MAX_HORIZON
 from nowcast.models.table import create
 
 BASELINE = "baseline"
-SCORED_HORIZONS = (1, 2)
+FLAGS = (BASELINE, "champion-refused", "no-weather", "missing-frame")
 _STALE_WEATHER_HOURS = 3
 
 
 class RollingForecast:
-    """Keeps the recent frames in memory, so that an hour's cost does not depend on the store's size."""
-
     def __init__(self, frames: Frames) -> None:
         self._frames = frames
-        self._history: History | None = None
-        self._champion: tuple[Registered, Issuer] | None = None
+        self.zones, self.recent = load_zones(frames.city), Recent(frames)
+        self.models = Serving(frames, lambda: self.recent.history)
         self._baselines: dict[str, Issuer] = {}
 
-    @property
-    def version(self) -> str:
-        return self._champion[0].version if self._champion else BASELINE
-
-    def serve(self, champion: Registered) -> None:
-        self._champion = champion, champion.model.issuer()
-
-    def advance(self, closed: int) -> History:
-        """Take in the frames up to `closed`, or a revision of that one."""
-        old = self._history
-        if old is None or not old.start <= closed < old.end + LOOKBACK_HOURS:
-            first = max(stored_hours(self._frames).start, closed + 1 - LOOKBACK_HOURS)
-            self._history = load_history(self._frames, range(first, closed + 1))
-        else:
-            kept = old.until(min(closed, old.end))
-            new = load_history(self._frames, range(kept.end, closed + 1))
-            values = np.concatenate([kept.values, new.values])
-            # Weather arrives on its own topic, often after the hour's frame.
-            weather = self._frames.store.weather.observed(range(kept.start, new.end))
-            self._history = replace(new, start=kept.start, values=values, weather=weather).last(
-                LOOKBACK_HOURS
-            )
-        return self._history
-
     def issue(self, history: History, horizons: int) -> Forecast:
-        if self._champion:
-            name, issuer = self._champion[0].model.card.name, self._champion[1]
-        else:
-            name = best_baseline(history)
-            issuer = self._baselines.setdefault(name, Issuer(create(name)))
-        prediction = issuer.issue(history, horizons)
-        conditions = {
-            BASELINE: self._champion is None,
-            "no-weather": np.isnan(history.weather[-_STALE_WEATHER_HOURS:]).all(),
-            "missing-frame": np.isnan(history.values[-1]).all(),
-        }
+        if not 1 <= horizons <= MAX_HORIZON:
+            raise NowcastError(f"Forecasts reach 1 to {MAX_HORIZON} hours ahead, not {horizons}.")
+        name, version, prediction = self._predict(history, horizons)
+        conditions = (
+            version == BASELINE,
+            self.models.refusal is not None,
+            np.isnan(history.weather[-_STALE_WEATHER_HOURS:]).all(),
+            np.isnan(history.values[-1]).all(),
+        )
+        seen = 0 if history.running is None else len(history.running)
         return Forecast(
             hour=history.end,
-            minutes=0,
+            minutes=seen * self._frames.city.signalling.slot_minutes,
             value=prediction.value,
             lower=prediction.lower,
             upper=prediction.upper,
-            hidden=prediction.value < self._frames.threshold,
+            hidden=self._frames.hides(prediction.value, history.end),
             unit=self._frames.unit,
             model=name,
-            model_version=self.version,
-            flags=(*self._frames.flags, *(flag for flag, holds in conditions.items() if holds)),
+            model_version=version,
+            flags=(*self._frames.flags, *compress(FLAGS, conditions)),
+            zone_bounds=zone_bounds(self.zones, prediction),
         )
 
-    def score(self, history: History) -> dict[int, Scores]:
-        """The published forecasts of the last frame, by horizon."""
-        scores = {}
-        for horizon in SCORED_HORIZONS:
-            said = self._frames.store.forecasts.read(history.end - horizon)
-            if said and said.value.shape[1:] == history.shape and len(said.value) >= horizon:
-                scores[horizon] = Prediction(said.value, said.lower, said.upper).scores(
-                    history.values[-1], horizon
-                )
-        return scores
+    def _predict(self, history: History, horizons: int) -> tuple[str, str, Prediction]:
+        while served := self.models.champion:
+            try:
+                return served.model.card.name, served.version, served.issue(history, horizons)
+            except RefusedError as error:
+                self.models.refuse(served, error)
+        name = best_baseline(history)
+        if name not in self._baselines:
+            self._baselines[name] = Issuer(create(name))
+        return name, BASELINE, self._baselines[name].issue(history, horizons)
 
 
 def forecast_now(frames: Frames, horizons: int) -> Forecast:
-    """What the worker would publish after the last stored frame."""
+    """What the worker would publish after the last stored frame. If that is not the champion's, it warns."""
     rolling = RollingForecast(frames)
-    history = rolling.advance(stored_hours(frames)[-1])
-    if champion := Registry(frames.city).champion():
-        rolling.serve(champion)
+    history = rolling.recent.reload(stored_hours(frames)[-1])
+    rolling.models.follow(shadow=False)
+    running = frames.read(history.end)
+    if running.minutes < 60:
+        history = rolling.recent.running(history.end, running.minutes) or history
     return rolling.issue(history, horizons)

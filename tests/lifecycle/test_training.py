@@ -20,6 +20,7 @@ def test_the_best_first_fit_becomes_champion_and_loads_as_a_pyfunc(simulated, ho
     nowcast("forecast", "--hours", 2, "--out", "forecast.csv")
     published = pd.read_csv("forecast.csv")
     assert set(published.model_version) == {2}
+    mlflow.set_tracking_uri(Registry(simulated).uri)
     model = mlflow.pyfunc.load_model("models:/nowcast-simulated@champion")
     loaded = model.predict(pd.read_csv("frames.csv")[["time", "row", "col", "value"]])
     assert loaded.time.equals(published.time)

@@ -1,0 +1,88 @@
+"""The recent frames, kept in memory so that an hour's cost does not depend on the store's size."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from nowcast.errors import NowcastError
+from nowcast.frames.derive import Frames
+from nowcast.hours import DAY_HOURS
+from nowcast.inputs import load_history, stored_hours
+from nowcast.models.history import LOOKBACK_HOURS, History
+from nowcast.models.protocol import MAX_HORIZON
+from nowcast.monitoring import log
+from nowcast.records.events import read_periods
+
+_SLOT_HOURS = 8 * DAY_HOURS
+
+
+class Recent:
+    """Each change makes a new `history`, so another thread may go on reading the old one."""
+
+    def __init__(self, frames: Frames) -> None:
+        self._frames = frames
+        self._periods = read_periods(frames.city)
+        self.history: History | None = None
+        self.calendar_fault: str | None = None
+
+    def advance(self, closed: int) -> History:
+        """The history that ends with the hour `closed`, which is read anew."""
+        old = self.history
+        if old is None or not old.start <= closed <= old.end + _SLOT_HOURS or closed < old.end - DAY_HOURS:
+            return self.reload(closed)
+        kept = old.until(min(closed, old.end))
+        new = self._load(range(kept.end, closed + 1))
+        hours = range(old.start, new.end)[-LOOKBACK_HOURS:]
+        slots = None
+        if kept.slots is not None and new.slots is not None:
+            slots = np.concatenate([kept.slots, new.slots])[-_SLOT_HOURS:]
+        self.history = replace(
+            new,
+            start=hours.start,
+            values=np.concatenate([kept.values, new.values])[-len(hours) :],
+            slots=slots,
+            # Weather arrives on its own topic, often after the hour's frame.
+            weather=self._frames.store.weather.observed(hours),
+            events=self._periods.events(range(hours.start, hours.stop + MAX_HORIZON)),
+        )
+        return self.history
+
+    def reload(self, closed: int) -> History:
+        first = max(stored_hours(self._frames).start, closed + 1 - LOOKBACK_HOURS)
+        self.history = self._load(range(first, closed + 1))
+        return self.history
+
+    def revise(self, hour: int) -> None:
+        old = self.history
+        if old is None or not old.start <= hour < old.end:
+            return
+        new, age = self._load(range(hour, hour + 1)), old.end - hour
+        values, slots = old.values.copy(), None if old.slots is None else old.slots.copy()
+        values[-age] = new.values[0]
+        if slots is not None and new.slots is not None and age <= len(slots):
+            slots[-age] = new.slots[0]
+        self.history = replace(old, values=values, slots=slots)
+
+    def running(self, hour: int, minutes: int) -> History | None:
+        """The history before `hour`, with its first `minutes`; None if the store does not hold them."""
+        seen = minutes // self._frames.city.signalling.slot_minutes
+        frame = self._frames.read(hour)
+        if not seen or frame.minutes < minutes or "missing" in frame.flags:
+            return None
+        history = self.history if self.history and self.history.end == hour else self.advance(hour - 1)
+        bad = self._periods.bad(range(hour, hour + 1)).get(hour, False)
+        return replace(history, running=np.where(bad, np.nan, frame.slots[:seen]).astype(np.float32))
+
+    def reread_calendar(self) -> None:
+        """Take in an edited calendar file. While it has a mistake, the last good one stays in force."""
+        try:
+            self._periods, self.calendar_fault = read_periods(self._frames.city), None
+        except (NowcastError, OSError) as error:
+            self.calendar_fault = str(error)
+            log.error("the calendar cannot be read", reason=self.calendar_fault)
+            return
+        if self.history:
+            self.reload(self.history.end - 1)
+
+    def _load(self, hours: range) -> History:
+        return load_history(self._frames, hours, self._periods, _SLOT_HOURS)
