@@ -9,6 +9,8 @@ from tests.support.cities import MONDAY
 from tests.support.kafka import LocalBroker
 from tests.support.processes import Processes
 
+pytest_plugins = ["tests.support.airflow", "tests.support.lifecycle"]
+
 
 @pytest.fixture(autouse=True)
 def home(tmp_path, monkeypatch):
