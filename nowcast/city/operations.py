@@ -35,7 +35,7 @@ class Retention(Section):
 
 
 class Drift(Section):
-    change: float = Field(default=0.15, gt=0, lt=1)
+    change: float = Field(default=0.18, gt=0, lt=1)
     fall_hours: int = Field(default=2, ge=1, le=24)
     rise_hours: int = Field(default=6, ge=1, le=24)
     error_ratio: float = Field(default=1.5, gt=1)

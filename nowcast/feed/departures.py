@@ -5,7 +5,7 @@ A score of 1 or -1 is the edge of the ordinary. NaN means that there is too litt
 
 import numpy as np
 
-from nowcast.arrays import Floats, Ints, Mask
+from nowcast.arrays import Floats, Ints
 from nowcast.city.weather import QUANTITIES
 from nowcast.feed.areas import Areas
 from nowcast.hours import DAY_HOURS
@@ -17,15 +17,23 @@ _DAYS = np.arange(1, 29)
 _FEWEST_DAYS = 3
 _SPREADS = 4
 _SEEN_SHARE = 0.5  # of an area's usual total; with less, the area is in an outage
+_NIGHT_HOUR = 4
+_HEAVY_RAIN_MM = 2.0
 _RAIN = list(QUANTITIES).index("precipitation_mm")
 
 
-def median(values: Floats, fewest: int = 1) -> Floats:
+def quantile(values: Floats, share: float, fewest: int = 1) -> Floats:
     """Along the first axis, of what is not missing; NaN where fewer than `fewest` are not."""
+    # NaN sorts last. This is many times faster than nanquantile.
     ordered = np.sort(np.concatenate([values, np.full((1, *values.shape[1:]), np.nan)]), axis=0)
     seen = np.isfinite(ordered).sum(axis=0, keepdims=True)
-    below, above = (np.take_along_axis(ordered, at, axis=0) for at in ((seen - 1) // 2, seen // 2))
-    return np.asarray(np.where(seen >= fewest, (below + above) / 2, np.nan)[0])
+    place = (seen - 1).clip(min=0) * share
+    below, above = (np.take_along_axis(ordered, at(place).astype(int), axis=0) for at in (np.floor, np.ceil))
+    return np.asarray(np.where(seen >= fewest, below + (above - below) * (place % 1), np.nan)[0])
+
+
+def median(values: Floats, fewest: int = 1) -> Floats:
+    return quantile(values, 0.5, fewest)
 
 
 def ordinary(history: History, hours: Ints) -> Floats:
@@ -37,32 +45,33 @@ def ordinary(history: History, hours: Ints) -> Floats:
     return grids
 
 
-def signalling(history: History, areas: Areas, floor: Floats, change: float) -> tuple[Floats, Floats]:
-    """Each area's score, and its relative change. `floor` is each cell's least value that is not hidden."""
-    hour = np.array([history.end - 1])
-    earlier = history.calendar.days_before(hour, _DAYS)
-    alike = (history.calendar.is_day_off(earlier) == history.calendar.is_day_off(hour)) & (
-        earlier >= history.start
-    )
-    same_weekday: Mask = _DAYS[alike] % 7 == 0
+def signalling(
+    history: History, areas: Areas, floor: Floats, change: float, before: int
+) -> tuple[Floats, Floats]:
+    """Each area's score and relative change, against hours earlier than `before`.
+
+    `floor` is each cell's least value that is not hidden.
+    """
+    calendar, hour = history.calendar, np.array([history.end - 1])
+    earlier = calendar.days_before(hour, _DAYS)
+    alike = calendar.is_day_off(earlier) == calendar.is_day_off(hour)
+    alike &= (earlier >= history.start) & (earlier < before)
     now, then = ordinary(history, hour), ordinary(history, earlier[alike])
 
     # Each pair of hours is compared on the cells that both have, so an outage changes nothing.
     both = np.isfinite(now + then)
     now_sums, then_sums, least = (areas.sums(np.where(both, grids, 0)) for grids in (now, then, floor))
     fair = (then_sums > 0) & (then_sums >= _SEEN_SHARE * areas.sums(then))
-    fair &= np.maximum(now_sums, then_sums) > least
-    ratios = np.log((now_sums + 1e-3 * then_sums) / np.where(fair, 1.001 * then_sums, np.nan))
+    fair &= median(np.maximum(now_sums, then_sums) - least) > 0
+    ratios = np.log((now_sums / np.where(fair, then_sums, np.nan)).clip(min=1e-3))
 
-    by_day_type, by_weekday = median(ratios, _FEWEST_DAYS), median(ratios[same_weekday])
-    # Unusual means unusual for the weekday and for the type of day: one odd week is then no yardstick.
-    ratio = median(
-        np.stack([by_day_type, np.where(np.isnan(by_weekday), by_day_type, by_weekday), 0 * by_day_type])
-    )
-    ratio = np.where(np.isnan(by_day_type), np.nan, ratio)
+    # It must be unusual for the weekday and for most days of its type: a few odd days are no yardstick.
+    usual, weekday = median(ratios, _FEWEST_DAYS), median(ratios[_DAYS[alike] % 7 == 0])
+    side = np.sign(usual)
+    size = np.fmin(quantile(side * ratios, 0.25), side * weekday)
+    size -= (side * _rain_effect(history, areas, median(areas.sums(then)))).clip(min=0)
     limit = np.maximum(-np.log1p(-change), _SPREADS * _spread(ratios))
-    limit += np.where(ratio < 0, _rain_allowance(history, areas, median(areas.sums(then))), 0)
-    return ratio / limit, np.expm1(ratio)
+    return side * size.clip(min=0) / limit, np.expm1(usual)
 
 
 def weather(history: History) -> tuple[Floats, Floats]:
@@ -79,9 +88,11 @@ def _spread(values: Floats) -> Floats:
     return 1.4826 * median(abs(values - median(values)))
 
 
-def _rain_allowance(history: History, areas: Areas, usual: Floats) -> Floats:
-    """Rain keeps visitors away: those over the area's lowest total of the day before."""
-    rain_mm = float(np.nan_to_num(history.weather[-1, _RAIN]))
-    lowest = areas.sums(history.values[-DAY_HOURS - 1 : -1]).min(axis=0, initial=np.inf)
-    visitors = (1 - lowest / np.where(usual > 0, usual, np.nan)).clip(0, 0.95)
-    return np.asarray(-np.log1p(visitors * np.expm1(-rain_mm / 2)))
+def _rain_effect(history: History, areas: Areas, usual: Floats) -> Floats:
+    """The most that rain explains, as a log ratio. It keeps people home: near where they are at night."""
+    hours = np.arange(history.start, history.end)[-3 * DAY_HOURS :]
+    nights = hours[history.calendar.hour_of_day(hours) == _NIGHT_HOUR]
+    at_night = median(areas.sums(history.values[nights - history.start]))
+    kept_home = -np.expm1(-history.weather[-1, _RAIN] / _HEAVY_RAIN_MM)
+    away = (at_night / np.where(usual > 0, usual, np.nan) - 1).clip(min=-0.95)
+    return np.asarray(np.nan_to_num(np.log1p(kept_home * away)))

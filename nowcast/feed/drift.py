@@ -50,7 +50,10 @@ class DriftJudge:
         self, report: Report, history: History, floor: Floats, said: Said | None, past: Mapping[int, Report]
     ) -> None:
         """Fill in `report`, which is for the last hour of `history`, from it and the reports before it."""
-        score, change = departures.signalling(history, self._areas, floor, self._settings.change)
+        # For a week, the hours of a drift do not count as usual, or it would soon hide itself.
+        since = past[max(past)].drift_since if past else None
+        before = max(hour_of(since), report.hour - WEEK_HOURS + 1) if since else report.hour
+        score, change = departures.signalling(history, self._areas, floor, self._settings.change, before)
         weather_score, weather_change = departures.weather(history)
         readings = {"signalling": score, "weather": weather_score}
         if said:
