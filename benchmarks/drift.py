@@ -108,6 +108,8 @@ def real(name):
         starts, hours = watch(city, weeks)
         yield Figure(f"{name}: drift episodes in {hours // 24} days", len(starts), "episodes")
         for since, finding in starts.items():
-            print(f"  {since.astimezone(ZoneInfo(city.timezone)):%a %d %b %Y %H:%M}, {finding.area}: {finding.detail}")
+            print(
+                f"  {since.astimezone(ZoneInfo(city.timezone)):%a %d %b %Y %H:%M}, {finding.area}: {finding.detail}"
+            )
 
     return figures

@@ -3,7 +3,7 @@
 import threading
 import time
 from datetime import datetime
-from typing import Any
+from typing import Any, NamedTuple
 
 from nowcast.city.file import City
 from nowcast.errors import NowcastError
@@ -16,9 +16,20 @@ from nowcast.monitoring import Monitor, log
 from streams.clients import Broker
 from streams.service import Service
 
-FOLLOW_SECONDS = 5
+_FOLLOW_SECONDS = _IDLE_SECONDS = 5
 _FIRST_FOLLOW_SECONDS = 30
 _BATCH = 24
+
+
+class _Notice(NamedTuple):
+    """That the store has a frame."""
+
+    hour: int
+    minutes: int
+    sent: float
+
+    def is_overtaken_by(self, later: "_Notice") -> bool:
+        return later.minutes == 60 and (later.hour, later.minutes) > (self.hour, self.minutes)
 
 
 class Worker(Service):
@@ -27,44 +38,47 @@ class Worker(Service):
         broker = Broker(city)
         self._live = Live(Frames(city), broker.producer(), WorkerMetrics(monitor.registry))
         self.consumer = broker.consumer("worker")
-        [self._frames] = broker.partitions("frames")
-        self.consumer.assign([self._frames])
-        self._beaten = self._looked = time.monotonic()
+        [self._partition] = broker.partitions("frames")
+        self.consumer.assign([self._partition])
 
         followed = threading.Event()
         threading.Thread(target=self._follow, args=[followed], name="registry", daemon=True).start()
         if not followed.wait(_FIRST_FOLLOW_SECONDS):
             self._live.models.restore()
         self._live.beat()
+        self._busy = time.monotonic()
 
     def step(self) -> None:
-        messages = self.consumer.poll(timeout_ms=200, max_records=_BATCH).get(self._frames, [])
-        frames = [frame for message in messages if (frame := _read(message))]
-        unread = (
-            max((self.consumer.highwater(self._frames) or 0) - messages[-1].offset - 1, 0) if messages else 0
-        )
-        for index, (hour, minutes, sent) in enumerate(frames):
-            self._live.metrics.lag.set(unread + len(frames) - index)
-            # A running frame is outdated by its own hour's close too.
-            overtaken = any(
-                (later, 0) > (hour, minutes - 60) for later, full, _ in frames[index + 1 :] if full == 60
-            )
-            self._live.take(hour, minutes, overtaken or unread > _BATCH, sent)
-            self._beat()
-        self._live.metrics.lag.set(unread)
-        if messages:
-            self.consumer.commit()
-            self._looked = time.monotonic()
-        elif time.monotonic() - self._looked > FOLLOW_SECONDS:
-            self._live.look_around()
-            self._looked = time.monotonic()
-        self._beat()
-
-    def _beat(self) -> None:
-        self.monitor.beat()
-        if time.monotonic() - self._beaten > 2:
+        notices, unread = self._poll()
+        for index, notice in enumerate(notices):
+            self._live.metrics.lag.set(unread + len(notices) - index)
+            behind = unread > _BATCH or any(map(notice.is_overtaken_by, notices[index + 1 :]))
+            self._live.take(notice.hour, notice.minutes, behind, notice.sent)
+            self.monitor.beat()
             self._live.beat()
-            self._beaten = time.monotonic()
+        self._live.metrics.lag.set(unread)
+        if notices:
+            self.consumer.commit()
+            self._busy = time.monotonic()
+        elif time.monotonic() - self._busy > _IDLE_SECONDS:
+            self._live.look_around()
+            self._busy = time.monotonic()
+        self.monitor.beat()
+        self._live.beat()
+
+    def _poll(self) -> tuple[list[_Notice], int]:
+        """A batch, and how many messages wait behind it. One poll may bring only one large frame."""
+        notices: list[_Notice] = []
+        unread = 0
+        while len(notices) < _BATCH:
+            messages = self.consumer.poll(timeout_ms=200, max_records=_BATCH).get(self._partition)
+            if not messages:
+                break
+            notices += filter(None, map(_read, messages))
+            unread = max((self.consumer.highwater(self._partition) or 0) - messages[-1].offset - 1, 0)
+            if not unread:
+                break
+        return notices, unread
 
     def _follow(self, followed: threading.Event) -> None:
         while True:
@@ -73,14 +87,14 @@ class Worker(Service):
             except Exception:  # were this thread to end, no alias move would ever be seen
                 log.exception("following the registry failed")
             followed.set()
-            time.sleep(FOLLOW_SECONDS)
+            time.sleep(_FOLLOW_SECONDS)
 
 
-def _read(message: Any) -> tuple[int, int, float] | None:
-    """A frame's hour and minutes, and when it was sent."""
+def _read(message: Any) -> _Notice | None:
     try:
         frame: dict[str, Any] = decode_frame(message.value)
-        return hour_of(datetime.fromisoformat(frame["time"])), int(frame["minutes"]), message.timestamp / 1000
+        hour = hour_of(datetime.fromisoformat(frame["time"]))
+        return _Notice(hour, int(frame["minutes"]), message.timestamp / 1000)
     except (NowcastError, ValueError, TypeError, KeyError, AttributeError):
         log.warning("skipped a message that is not a frame", offset=message.offset)
         return None

@@ -12,7 +12,6 @@ from nowcast.city.file import load_city
 from nowcast.cli.ports import free_port
 from nowcast.frames.store import Store
 from nowcast.lifecycle.registry import Registry
-from tests.support.airflow import airflow, airflow_database  # noqa: F401
 from tests.support.processes import nowcast, wait_for
 
 
@@ -30,7 +29,7 @@ def exported(**options):
     return pd.read_csv("frames.csv").value.to_numpy().reshape(-1, 20, 20)
 
 
-def test_milan_from_kafka_to_a_published_forecast(data, broker, processes, airflow, tmp_path):  # noqa: F811
+def test_milan_from_kafka_to_a_published_forecast(data, broker, processes, airflow, tmp_path):
     milan = data / "milan"
     settings = (milan / "week.toml").read_text().replace("grid.geojson", str(milan / "grid.geojson"))
     Path("city.toml").write_text(f'{settings}\n{broker.section}[training]\nmodels = ["ca-lstm"]\n')

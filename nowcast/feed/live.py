@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterable
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from itertools import islice
 from typing import Any, Protocol
 
@@ -23,6 +23,7 @@ from nowcast.monitoring import log
 
 DRIFT_SCHEMA = "nowcast.drift/1"
 _NEAR_HORIZONS = 2
+_HEARTBEAT_INTERVAL = timedelta(seconds=20)
 _FILLED_HOURS = 3 * DAY_HOURS
 
 
@@ -49,14 +50,13 @@ class Live:
         self._scorer = Scorer(frames, self._rolling.zones, self.models)
         self._watcher = CrowdWatcher(frames, self._rolling.zones)
         self._stored = frames.store.counts.closed_hours()
-        self._version: str | None = None
+        self._heartbeat: Heartbeat | None = None
         self._calendar_stamp = self._stamp_calendar()
         self.last: int | None = None  # the latest closed hour that has been dealt with
         if report := self._scorer.ledger.latest():
             self._show(report)
             self.last = report.hour
-            heartbeat = self._scorer.ledger.heartbeat()
-            self.metrics.last_forecast(report.hour + 1, heartbeat.time.timestamp() if heartbeat else clock())
+            self.metrics.last_forecast(report.hour + 1, (report.written or self._now()).timestamp())
         self.metrics.crowds((), self._watcher.active())
         if self._stored:
             self.recent.reload(self.last if self.last in self._stored else self._stored[-1])
@@ -102,23 +102,23 @@ class Live:
 
     def beat(self) -> None:
         """Tell `status` and Prometheus how the models stand."""
-        models = self.models
-        version = served.version if (served := models.champion) else BASELINE
-        if self._version not in (None, version):
-            self.metrics.swaps.inc()
-            log.info("model swapped", previous=self._version, version=version)
-        self._version = version
-        self.metrics.serving(models)
-        self._scorer.ledger.beat(
-            Heartbeat(
-                time=datetime.fromtimestamp(self._clock(), UTC),
-                serving=version,
-                standing=models.standing,
-                refusal=models.refusal,
-                registry_fault=models.registry_fault,
-                calendar_fault=self.recent.calendar_fault,
-            )
+        models, last = self.models, self._heartbeat
+        heartbeat = Heartbeat(
+            time=self._now(),
+            serving=served.version if (served := models.champion) else BASELINE,
+            standing=models.standing,
+            refusal=models.refusal,
+            registry_fault=models.registry_fault,
+            calendar_fault=self.recent.calendar_fault,
         )
+        if last and last.serving != heartbeat.serving:
+            self.metrics.swaps.inc()
+            log.info("model swapped", previous=last.serving, version=heartbeat.serving)
+        self.metrics.serving(models)
+        same = last and heartbeat.model_copy(update={"time": last.time}) == last
+        if not (last and same and heartbeat.time - last.time < _HEARTBEAT_INTERVAL):
+            self._scorer.ledger.beat(heartbeat)
+            self._heartbeat = heartbeat
 
     def _close(self, hour: int, behind: bool, closed_at: float | None = None) -> Report:
         history = self.recent.advance(hour)
@@ -135,6 +135,7 @@ class Live:
             self._finish(forecast, history)
 
         report = self._scorer.report(history)
+        report.written = self._now()
         self._announce_drift(report)
         self._scorer.keep(report)
         self._scorer.shadow(history)
@@ -194,6 +195,9 @@ class Live:
             for key, value in messages:
                 self._outlet.send(topic, value, key=key.encode())
             self._outlet.confirm()
+
+    def _now(self) -> datetime:
+        return datetime.fromtimestamp(self._clock(), UTC)
 
     def _stamp_calendar(self) -> int | None:
         path = self._frames.city.events.file

@@ -40,6 +40,7 @@ class Report(BaseModel):
     """One closed hour. Without a forecast or a complete frame, it has no scores."""
 
     hour: int
+    written: datetime | None = None
     model_version: str | None = None  # that made the next-hour forecast
     served: dict[int, Scores] = {}  # by horizon
     baselines: dict[str, Scores] = {}

@@ -59,8 +59,8 @@ class Town:
         train(self.city, names, said.append)
         return said[-1]
 
-    def start(self):
-        live = Live(Frames(self.city), self.topics)
+    def start(self, **options):
+        live = Live(Frames(self.city), self.topics, **options)
         live.models.follow()
         live.beat()
         return live
