@@ -1,92 +1,201 @@
-"""Model inputs, declared once for training and serving: how each cell departs from its usual."""
+"""The served models' first stage: a linear forecast of the departure, corrected by its last day's errors.
+
+The correction is what copes with a kind of day that training never saw. It is a function of the history
+alone, so a backtest, a worker that has run for weeks and one that has just started all agree.
+"""
+
+from collections import OrderedDict
+from collections.abc import Callable, Hashable
+from dataclasses import replace
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
-import torch
-from torch import Tensor
 
-from nowcast.arrays import Floats
-from nowcast.city.weather import QUANTITIES
+from nowcast.arrays import Floats, Ints
 from nowcast.hours import DAY_HOURS
+from nowcast.models.encoder import Encoder, typical_value
+from nowcast.models.features import PAST_HOURS, Window, departure_table
 from nowcast.models.history import History
-from nowcast.models.profile import last_seen, seasonal_profile
+from nowcast.models.lessons import Lessons, Table, collect
+from nowcast.models.parts import HISTORY
+from nowcast.models.profile import PROFILE_DAYS
+from nowcast.models.regression import fit_slopes, importance, shrinkage
+from nowcast.models.settings import Settings
+from nowcast.models.slots import slot_shares
 
-STEPS = 4
-RADIUS = 2
-DIAMOND = [
-    (north, east)
-    for north in range(-RADIUS, RADIUS + 1)
-    for east in range(-RADIUS, RADIUS + 1)
-    if 0 < abs(north) + abs(east) <= RADIUS
-]
-STEP_INPUTS = len(DIAMOND) + 4
-CELL_INPUTS = 4
-HOUR_INPUTS = 3 + len(QUANTITIES)
-_SLOW_HOURS = 12
+T = TypeVar("T")
 
-
-class Departures:
-    """`log(value + offset)` minus its seasonal profile, for the hours from `first` to `history.end`.
-
-    A sample is a target `hour`, counted from `first`, and a flat `cell`.
-    """
-
-    def __init__(self, history: History, offset: float, first: int) -> None:
-        lead = DAY_HOURS + 1
-        hours = np.arange(first - lead, history.end + 1)
-        logs = np.log(history.values.reshape(len(history), -1) + np.float32(offset))
-        profile = seasonal_profile(history, logs, hours)
-        observed = _rows(logs, hours - history.start)
-        self.is_usable = torch.from_numpy(np.isfinite(observed - profile)[lead:])
-        departure = np.nan_to_num(observed - profile)
-        profile = np.where(np.isnan(profile), last_seen(logs), profile)
-
-        self._lead = lead
-        self._departure = _tensor(departure)
-        self._city = _tensor(departure.sum(axis=1) / np.isfinite(observed).sum(axis=1).clip(min=1))
-        self._slow = torch.nn.functional.avg_pool1d(self._departure.T, _SLOW_HOURS, 1).T
-        self._profile = _tensor(profile)
-        self._level = np.log(offset)
-        self._neighbours = _neighbours(*history.shape)
-        self.truth = _tensor(np.exp(observed[lead:]))
-        self.hour_inputs = _hour_inputs(history, hours[lead:])
-
-    def profile(self, hour: Tensor, cell: Tensor) -> Tensor:
-        return self._profile[hour + self._lead, cell]
-
-    def gather(self, hour: Tensor, cell: Tensor) -> tuple[Tensor, Tensor]:
-        """(samples, STEPS, STEP_INPUTS), oldest step first, and (samples, CELL_INPUTS)."""
-        target = hour + self._lead
-        past, here = target[:, None] + torch.arange(-STEPS, 0), cell[:, None]
-        around = self._departure[past[..., None], self._neighbours[cell][:, None]]
-        slope = self._profile[past + 1, here] - self._profile[past, here]
-        own = torch.stack([self._departure[past, here], around.mean(-1), self._city[past], slope], -1)
-        still = [
-            self._departure[target - DAY_HOURS, cell],
-            self._departure[target - DAY_HOURS - 1, cell],
-            self._slow[target - _SLOW_HOURS, cell],
-            (self._profile[target, cell] - self._level) / 4,
-        ]
-        return torch.cat([own, around], -1).nan_to_num(), torch.stack(still, -1).nan_to_num()
+_AGES = np.arange(DAY_HOURS)
+_FADING = (0.6**_AGES + 0.95**_AGES) / 2  # the weight of an error, by its age in hours
+_RIDGE, _CORRECTION_RIDGE = 3.0, 4.0
+_REACH_HOURS = PROFILE_DAYS * DAY_HOURS + PAST_HOURS + 1
+_MAX_LOG = 30.0
+_ADDED = ["recent_correction", "seasonal_profile"]
 
 
-def _tensor(values: Floats) -> Tensor:
-    return torch.from_numpy(values.astype(np.float32))
+class _Evidence(NamedTuple):
+    """One hour's terms of the normal equations for the change in the slopes."""
+
+    gram: Floats
+    moment: Floats
 
 
-def _rows(series: Floats, index: np.ndarray) -> Floats:
-    inside = (index >= 0) & (index < len(series))
-    return np.where(inside[:, None], series[index.clip(0, len(series) - 1)], np.nan)
+class Departures(Encoder):
+    def __init__(self, settings: Settings) -> None:
+        super().__init__(settings)
+        self._tables: OrderedDict[Hashable, Any] = OrderedDict()
+        self._evidence: OrderedDict[Hashable, Any] = OrderedDict()
+        self._novelty: dict[int, float] = {}  # of the training hours
+
+    def fit(self, history: History, split: int) -> Lessons:
+        seen = history.until(split)
+        live = seen.values[:, (seen.values > 0).any(axis=0)]
+        scale = typical_value(seen.values)
+        # Where zeros are common, a ratio to a small number is mostly noise.
+        offset = scale * (0.05 + np.count_nonzero(live == 0) / max(live.size, 1))
+        self.learnt = {"scale": np.array([scale, offset], np.float32), "slot_shares": slot_shares(seen)}
+
+        def table_of(known: History, hour: int) -> Table:
+            table, self._novelty[hour] = self._plain_table(known, hour)
+            return _with_correction(table, np.zeros_like(table.base), table.base)
+
+        lessons = collect(history, split, table_of, self._log)
+        self._fit_slopes(lessons.split(split)[0])
+        return self._corrected(lessons)
+
+    def refit(self, lessons: Lessons) -> Lessons:
+        self._fit_slopes(lessons)
+        return self._corrected(lessons)
+
+    def table(self, history: History) -> Table:
+        marks = history.values.reshape(len(history), -1).astype(np.float32, copy=False).view(np.int32)
+        marks = marks.sum(axis=1, dtype=np.int32)
+
+        def plain(hour: int) -> tuple[Table, float]:
+            key = _identity(history, marks, hour)
+            return _recall(self._tables, key, 4, lambda: self._plain_table(history.until(hour), hour))
+
+        def evidence(hour: int) -> _Evidence:
+            table, novelty = plain(hour)
+            return self._weigh(table.inputs, table.base, self._log(history.at(hour)), novelty)
+
+        recent = {
+            hour: _recall(self._evidence, _identity(history, marks, hour + 1), 64, lambda: evidence(hour))  # noqa: B023
+            for hour in range(max(history.end - DAY_HOURS, history.start + DAY_HOURS), history.end)
+        }
+        table, novelty = plain(history.end)
+        correction = self._correction(table.inputs, table.base, novelty, recent, history.end)
+        return _with_correction(table, correction, self._linear(table.inputs, table.base) + correction)
+
+    def link(self, score: Floats) -> Floats:
+        scale, offset = self.learnt["scale"]
+        return np.asarray(np.exp(score.clip(max=_MAX_LOG)) * scale - offset).clip(min=0)
+
+    def slopes(self) -> Floats:
+        return np.append(self.learnt["slopes"], np.ones(len(_ADDED), np.float32))
+
+    def coast(self, history: History, horizons: int) -> Floats:
+        """The linear forecast, fed its own outputs."""
+        first = len(history)
+        values = np.concatenate([history.values, np.empty((horizons, *history.shape), history.values.dtype)])
+        for length in range(first, len(values)):
+            known = replace(history, values=values[:length], slots=None)
+            table, _ = self._plain_table(known, known.end)
+            values[length] = self.link(self._linear(table.inputs, table.base)).reshape(history.shape)
+        return values[first:].copy()
+
+    def _log(self, values: Floats) -> Floats:
+        scale, offset = self.learnt["scale"]
+        logs = values + offset
+        logs /= scale
+        return np.asarray(np.log(logs, out=logs))
+
+    def _plain_table(self, history: History, hour: int) -> tuple[Table, float]:
+        """The table, and how new this type of day is: from 1, never seen, down to 0."""
+        window = Window(history, hour, self._log)
+        table = departure_table(window, self.settings, self.learnt["slot_shares"])
+        return table, 1 / (1 + (window.like_days / 6) ** 2)
+
+    def _linear(self, inputs: Floats, profile: Floats) -> Floats:
+        return np.asarray(profile + inputs @ self.learnt["slopes"])
+
+    def _fit_slopes(self, lessons: Lessons) -> None:
+        inputs, profile, truth = _known_rows(lessons)
+        prior = np.array([0.7 * (name == "departure_1h") for name in lessons.columns.names[: -len(_ADDED)]])
+        ridge = _RIDGE / len(np.unique(lessons.hour))
+        self.learnt["slopes"] = fit_slopes(inputs, profile, truth, prior, ridge)
+        forecast = self._linear(inputs, profile)
+        typical, penalty = shrinkage(inputs, truth - forecast, importance(forecast, truth))
+        self.learnt |= {"typical_error": np.array([typical], np.float32), "penalty": penalty}
+        self._evidence.clear()
+
+    def _corrected(self, lessons: Lessons) -> Lessons:
+        """Replay the correction through the lessons, so that the learner is left what it will be left."""
+        recent: dict[int, _Evidence] = {}
+        hours, firsts = np.unique(lessons.hour, return_index=True)
+        for hour, first, last in zip(hours.tolist(), firsts, [*firsts[1:], None], strict=True):
+            one, novelty = lessons.where(slice(first, last)), self._novelty[hour]
+            inputs, profile, truth = _known_rows(one)
+            recent = {earlier: terms for earlier, terms in recent.items() if hour - earlier <= DAY_HOURS}
+            correction = self._correction(inputs, profile, novelty, recent, hour)
+            one.inputs[one.is_known, -len(_ADDED)] = correction
+            one.base[one.is_known] = self._linear(inputs, profile) + correction
+            recent[hour] = self._weigh(inputs, profile, truth, novelty)
+        return lessons
+
+    def _weigh(self, inputs: Floats, profile: Floats, truth: Floats, novelty: float) -> _Evidence:
+        forecast = self._linear(inputs, profile)
+        seen = np.isfinite(forecast + truth)
+        inputs, forecast, truth = inputs[seen], forecast[seen], truth[seen]
+        inputs = _local_part(inputs, profile[seen], novelty)
+        error = _local_part((truth - forecast)[:, None], profile[seen], novelty)[:, 0]
+        size, typical = importance(forecast, truth), self.learnt["typical_error"]
+        weighted = inputs.T * (size / (size.sum() + 1e-30) * typical / np.maximum(abs(error), typical))
+        return _Evidence(weighted @ inputs, weighted @ error)
+
+    def _correction(
+        self, inputs: Floats, profile: Floats, novelty: float, recent: dict[int, _Evidence], hour: int
+    ) -> Floats:
+        gram, moment = np.diag(_CORRECTION_RIDGE * self.learnt["penalty"]), np.zeros(inputs.shape[1])
+        if recent:
+            fading = _FADING[hour - 1 - np.array(list(recent))]
+            grams, moments = map(np.array, zip(*recent.values(), strict=True))
+            gram, moment = gram + np.tensordot(fading, grams, 1), fading @ moments
+        return np.asarray(_local_part(inputs, profile, novelty) @ np.linalg.solve(gram, moment), np.float32)
 
 
-def _neighbours(rows: int, cols: int) -> Tensor:
-    """(cells, 12) flat indexes. Past the grid's edge, the edge cell stands in."""
-    row, col = np.divmod(np.arange(rows * cols)[:, None], cols)
-    north, east = np.array(DIAMOND).T
-    return torch.from_numpy((row + north).clip(0, rows - 1) * cols + (col + east).clip(0, cols - 1))
+def _local_part(columns: Floats, profile: Floats, novelty: float) -> Floats:
+    """On a familiar type of day, an error of the whole city is a one-off: only differences are learnt from."""
+    size = np.nan_to_num(np.exp(profile))
+    return np.asarray(columns - np.float32(1 - novelty) * (size @ columns) / (size.sum() + np.float32(1e-30)))
 
 
-def _hour_inputs(history: History, hours: np.ndarray) -> Tensor:
-    """The target hour's calendar, and the weather of the hour before it."""
-    angle = history.calendar.hour_of_day(hours) * 2 * np.pi / DAY_HOURS
-    calendar = [np.sin(angle), np.cos(angle), history.calendar.is_day_off(hours)]
-    return _tensor(np.column_stack([*calendar, _rows(history.weather, hours - 1 - history.start)]))
+def _known_rows(lessons: Lessons) -> tuple[Floats, Floats, Floats]:
+    rows = lessons.inputs[lessons.is_known]
+    return rows[:, : -len(_ADDED)], rows[:, -1], lessons.truth[lessons.is_known]
+
+
+def _with_correction(table: Table, correction: Floats, base: Floats) -> Table:
+    inputs = np.column_stack([table.inputs, correction, np.nan_to_num(table.base)])
+    return Table(table.columns.followed_by(_ADDED, [HISTORY] * len(_ADDED)), inputs, base)
+
+
+def _identity(history: History, marks: Ints, hour: int) -> Hashable:
+    """Changes if anything does that the table of `hour`, or the evidence of the hour before, reads."""
+    last = hour - history.start
+    events = (history.events.get(one) for one in range(hour - 2, hour + 1))
+    return (
+        hour,
+        history.slots is None,
+        marks[max(last - _REACH_HOURS - 1, 0) : last].tobytes(),
+        *(None if event is None else hash(event.tobytes()) for event in events),
+    )
+
+
+def _recall(memory: OrderedDict[Hashable, T], key: Hashable, size: int, compute: Callable[[], T]) -> T:
+    if key not in memory:
+        memory[key] = compute()
+        if len(memory) > size:
+            memory.popitem(last=False)
+    memory.move_to_end(key)
+    return memory[key]

@@ -5,11 +5,12 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from nowcast.arrays import Floats
+from nowcast.arrays import Floats, Ints
 from nowcast.city.calendar import Calendar
 
-# A forecast reads no further back than this, so its cost does not grow with the store.
-LOOKBACK_HOURS = 31 * 24
+# A forecast reads no further back than these, so its cost does not grow with the store.
+LOOKBACK_HOURS = 58 * 24
+SLOT_LOOKBACK_HOURS = 9 * 24
 
 
 @dataclass(frozen=True)
@@ -58,12 +59,35 @@ class History:
             self, start=start, values=self.values[-hours:], weather=self.weather[-hours:], slots=slots
         )
 
-    def followed_by(self, grid: Floats) -> "History":
+    def recent(self) -> "History":
+        """The part that a forecast reads."""
+        slots = None if self.slots is None else self.slots[-SLOT_LOOKBACK_HOURS:]
+        return replace(self.last(LOOKBACK_HOURS), slots=slots)
+
+    def followed_by(self, grid: Floats, slots: Floats | None = None) -> "History":
         """As if `grid` had been observed next, in unchanged weather."""
         return replace(
             self,
-            values=np.concatenate([self.values, grid[None].astype(self.values.dtype)]),
+            values=np.concatenate([self.values, grid[None]], dtype=self.values.dtype),
             weather=np.concatenate([self.weather, self.weather[-1:]]),
-            slots=None,
+            slots=None if slots is None or self.slots is None else np.concatenate([self.slots, slots[None]]),
             running=None,
         )
+
+    def at(self, hours: Ints | int) -> Floats:
+        """(*hours.shape, cells): a copy of those frames, NaN outside the history."""
+        return _rows(self.values.reshape(len(self), -1), np.asarray(hours) - self.start)
+
+    def slots_at(self, hours: Ints) -> Floats:
+        """(*hours.shape, slots, cells), likewise. The history must have slots."""
+        assert self.slots is not None
+        slots = self.slots.reshape(*self.slots.shape[:2], self.shape[0] * self.shape[1])
+        return _rows(slots, hours - (self.end - len(slots)))
+
+
+def _rows(series: Floats, index: Ints) -> Floats:
+    if not len(series):
+        return np.full((*index.shape, *series.shape[1:]), np.nan, np.float32)
+    rows = series.take(index, axis=0, mode="clip").astype(np.float32, copy=False)
+    rows[(index < 0) | (index >= len(series))] = np.nan
+    return rows

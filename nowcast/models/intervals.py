@@ -1,0 +1,140 @@
+"""80% intervals: set on the validation hours, then kept honest by every hour that closes.
+
+A bound is a multiple of the cell's own recent error. The multiples follow their miss rates, as in
+adaptive conformal inference (Gibbs and Candes 2021).
+"""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from nowcast.arrays import Floats
+from nowcast.models.prediction import QUANTILES, Prediction
+from nowcast.models.profile import filled, mean_seen
+from nowcast.models.protocol import MAX_HORIZON
+
+DRAWS = 72
+_MAX_SLOTS = 60
+_FIRST_NOISE = 0.15
+_NOISE_RATE, _BOUND_RATE = 0.04, 0.15
+_OWN_NOISE = 0.8  # the rest is the city's
+_EMPTY = np.zeros((0, 0), np.float32)
+
+
+class Outcome(NamedTuple):
+    """One grid of a forecast, and what came to pass."""
+
+    horizon: int
+    slots_seen: int
+    value: Floats
+    truth: Floats
+
+    @property
+    def row(self) -> int:
+        return _row(self.horizon, self.slots_seen)
+
+
+def _row(horizon: int, slots_seen: int) -> int:
+    """The running hour has bounds for each count of slots; later hours, for each horizon."""
+    return MAX_HORIZON + slots_seen if horizon == 1 and slots_seen else horizon - 1
+
+
+def _first_bounds() -> Floats:
+    growth = np.append(np.sqrt(np.arange(1, MAX_HORIZON + 1)).clip(max=2.5), np.ones(_MAX_SLOTS))
+    return np.outer(growth, [-1.6, 1.6])
+
+
+@dataclass
+class Intervals:
+    bounds: Floats = field(default_factory=_first_bounds)  # (rows, 2)
+    noise: Floats = field(default_factory=lambda: np.zeros(0, np.float32))  # (cells,): mean relative error
+    # (draws, cells): the latest errors in half widths, at horizon 1 and further out.
+    near_errors: Floats = field(default_factory=_EMPTY.copy)
+    far_errors: Floats = field(default_factory=_EMPTY.copy)
+
+    @classmethod
+    def fit(cls, outcomes: list[Outcome]) -> "Intervals":
+        intervals = cls()
+        errors = [abs(_relative_error(one)) for one in outcomes if one.row == 0]
+        intervals.noise = mean_seen(np.array(errors))
+        pooled: dict[int, list[Floats]] = {}
+        for one in outcomes:
+            standard = _relative_error(one) / intervals._cell_noise()
+            pooled.setdefault(one.row, []).append(standard[np.isfinite(standard)])
+        measured = {row: np.concatenate(parts) for row, parts in pooled.items() if sum(map(len, parts))}
+        for row in measured:
+            # Long horizons are tried from few origins, so each borrows from the ones beside it.
+            reach = row // 2 if row < MAX_HORIZON else 0
+            rows = [other for other in measured if abs(other - row) <= reach and (other < MAX_HORIZON or not reach)]
+            below, above = np.quantile(np.concatenate([measured[other] for other in rows]), QUANTILES)
+            intervals.bounds[row] = min(below, -0.1), max(above, 0.1)
+        for row in range(1, MAX_HORIZON):
+            before, own = intervals.bounds[row - 1], intervals.bounds[row]
+            if row not in measured or np.ptp(own) < np.ptp(before):
+                intervals.bounds[row] = before
+        far = [one for one in outcomes if one.horizon > 1]
+        intervals._remember([one for one in outcomes if one.row == 0] + far[:: len(far) // DRAWS + 1])
+        return intervals
+
+    def around(self, value: Floats, slots_seen: int = 0) -> Prediction:
+        """`value` is (horizons, rows, cols)."""
+        horizons = range(1, len(value) + 1)
+        bounds = [self._bounds(grid, _row(h, slots_seen)) for h, grid in zip(horizons, value, strict=True)]
+        lower, upper = np.stack(bounds, axis=1).reshape(2, *value.shape)
+        draws = [self.near_errors if horizon == 1 else self.far_errors for horizon in horizons]
+        return Prediction(value, lower, upper, draws)
+
+    def learn(self, outcomes: list[Outcome]) -> None:
+        """From the forecasts that were made of one hour."""
+        for one in outcomes:
+            lower, upper = self._bounds(one.value, one.row)
+            truth, counts = one.truth.ravel(), np.isfinite(_relative_error(one))
+            if counts.any():
+                misses = np.array([(truth < lower)[counts].mean(), (truth > upper)[counts].mean()])
+                step = _BOUND_RATE * np.ptp(self.bounds[one.row]) * (misses - QUANTILES[0])
+                self.bounds[one.row] = np.maximum(abs(self.bounds[one.row]) + step, 0.1) * [-1, 1]
+        far = [one for one in outcomes if one.horizon > 1]
+        next_hour = [one for one in outcomes if one.row == 0]
+        self._remember(next_hour + far[len(far) // 2 :][:1])
+        for one in next_hour:
+            error = abs(_relative_error(one))
+            noise = filled(self.noise, error) if len(self.noise) else error
+            error = np.minimum(error, 6 * self._cell_noise())  # one spike says little about the next hour
+            self.noise = noise + _NOISE_RATE * filled(error - noise)
+
+    def _cell_noise(self) -> Floats:
+        known = self.noise[np.isfinite(self.noise)]
+        if not len(known):
+            return np.array(_FIRST_NOISE, np.float32)
+        city = known.mean() + np.float32(1e-6)
+        return np.asarray(_OWN_NOISE * filled(self.noise, city) + (1 - _OWN_NOISE) * city)
+
+    def _bounds(self, value: Floats, row: int) -> Floats:
+        """(2, cells)"""
+        spread = _size(value) * self._cell_noise()
+        return np.asarray(value.ravel() + self.bounds[row, :, None] * spread, np.float32).clip(min=0)
+
+    def _remember(self, outcomes: Iterable[Outcome]) -> None:
+        near, far = list(self.near_errors), list(self.far_errors)
+        for one in outcomes:
+            lower, upper = self._bounds(one.value, one.row)
+            error = (one.truth - one.value).ravel() / ((upper - lower) / 2 + np.float32(1e-12))
+            if np.isfinite(error).any():
+                (near if one.horizon == 1 else far).append(filled(error))
+        self.near_errors, self.far_errors = (np.array(one[-DRAWS:], np.float32) for one in (near, far))
+
+
+def _size(value: Floats) -> Floats:
+    """Errors grow more slowly than the value: between a count's square root and proportion."""
+    value = value.ravel()
+    busy = value[value > 0]
+    typical = busy.mean() if len(busy) else np.float32(1e-6)
+    return np.asarray((value + 0.05 * typical) ** 0.75 * typical**0.25)
+
+
+def _relative_error(outcome: Outcome) -> Floats:
+    """(cells,). NaN too where nothing was expected and nothing happened, which tests no interval."""
+    value, truth = outcome.value.ravel(), outcome.truth.ravel()
+    return np.where((value == 0) & (truth == 0), np.nan, (truth - value) / _size(value))
