@@ -64,7 +64,9 @@ class Arma(Forecaster):
         return filled(forecast, latest) + 0 * latest
 
     def _profile(self, history: History, hours: np.ndarray) -> Floats:
-        return np.zeros((len(hours), 1), np.float32) if self.settings.paper else seasonal_profile(history, hours)
+        return (
+            np.zeros((len(hours), 1), np.float32) if self.settings.paper else seasonal_profile(history, hours)
+        )
 
     def save(self, folder: Path) -> None:
         save_arrays(folder, "arma", self._learnt)

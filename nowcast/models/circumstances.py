@@ -53,7 +53,11 @@ class Circumstances:
         inputs = dict(zip(QUANTITIES, weather, strict=True))
         direction = np.radians(inputs.pop("wind_direction_deg"))
         inputs["precipitation_mm"] = np.log1p(5 * inputs["precipitation_mm"])
-        return inputs | {"wind_east": np.sin(direction), "wind_north": np.cos(direction), "no_weather": is_missing}
+        return inputs | {
+            "wind_east": np.sin(direction),
+            "wind_north": np.cos(direction),
+            "no_weather": is_missing,
+        }
 
 
 def _time(history: History, hours: Ints) -> dict[str, Floats]:

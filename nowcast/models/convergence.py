@@ -43,6 +43,8 @@ def convergence(history: History, seeds: int = 10, epochs: int = 40) -> dict[str
         return errors
 
     return {
-        name: np.array([curve(Gan(replace(settings, seed=seed, conditional=conditional))) for seed in range(seeds)])
+        name: np.array(
+            [curve(Gan(replace(settings, seed=seed, conditional=conditional))) for seed in range(seeds)]
+        )
         for name, conditional in (("conditional", True), ("noise only", False))
     }

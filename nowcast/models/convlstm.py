@@ -41,7 +41,9 @@ class ConvLstmStack(Block):
         super().__init__()
         self.width = settings.hidden
         inputs = [columns.channels] + [settings.hidden] * (settings.layers - 1)
-        self.stack = nn.Sequential(*(ConvLstmLayer(one, self.width, settings.recurrent_dropout) for one in inputs))
+        self.stack = nn.Sequential(
+            *(ConvLstmLayer(one, self.width, settings.recurrent_dropout) for one in inputs)
+        )
 
     def forward(self, steps: Tensor) -> Tensor:
         states: Tensor = self.stack(steps.permute(3, 0, 4, 1, 2))

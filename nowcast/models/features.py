@@ -36,7 +36,9 @@ class Window:
 
         usual = weighted_mean(days, weights)
         departure = self.today - usual[_AHEAD + 1 :]
-        usual = filled(usual, filled(mean_seen(self.today[:2]), filled(mean_seen(self.today), mean_seen(usual))))
+        usual = filled(
+            usual, filled(mean_seen(self.today[:2]), filled(mean_seen(self.today), mean_seen(usual)))
+        )
         self.ahead, self.usual = usual[:_AHEAD], usual[_AHEAD:]
         self.slow = filled(mean_seen(departure))
         self.departure = filled(departure, self.slow)

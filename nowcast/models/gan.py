@@ -20,7 +20,9 @@ _MEAN_OF_DRAWS = 16
 _ADVERSARIAL_EVERY = 4  # steps of the served GAN
 
 
-def district_network(channels: int, side: int, outputs: int, activation: Callable[[], nn.Module]) -> nn.Sequential:
+def district_network(
+    channels: int, side: int, outputs: int, activation: Callable[[], nn.Module]
+) -> nn.Sequential:
     """The paper's shape for both players: a 1 x 1 convolution of 8 channels, then dense layers of 32 and 16."""
     return nn.Sequential(
         *(nn.Conv2d(channels, 8, 1), nn.BatchNorm2d(8), activation(), nn.Flatten()),
@@ -37,7 +39,9 @@ def districts(maps: Tensor, side: int) -> Tensor:
 
 
 class Generator(Network):
-    def generate(self, rows: Tensor, draws: int, random: torch.Generator | None = None) -> tuple[Tensor, Tensor]:
+    def generate(
+        self, rows: Tensor, draws: int, random: torch.Generator | None = None
+    ) -> tuple[Tensor, Tensor]:
         """From described tiles to the point forecast, and (draws, tiles, rows, cols) of samples."""
         raise NotImplementedError
 
@@ -50,7 +54,9 @@ class DistrictGenerator(Generator):
         side = settings.district
         self.head = district_network(1 + settings.conditional, side, side**2, nn.Tanh).append(nn.Tanh())
 
-    def generate(self, rows: Tensor, draws: int, random: torch.Generator | None = None) -> tuple[Tensor, Tensor]:
+    def generate(
+        self, rows: Tensor, draws: int, random: torch.Generator | None = None
+    ) -> tuple[Tensor, Tensor]:
         side, (tiles, height, width) = self.settings.district, rows.shape[:3]
         previous = districts(rows[:, None, ..., len(self.columns.names) - 1], side).repeat(draws, 1, 1, 1)
         noise = torch.randn(previous.shape, generator=random).to(rows.device)
@@ -69,7 +75,9 @@ class CityGenerator(Generator):
     def __init__(self, settings: Settings, columns: Columns, cells: int) -> None:
         super().__init__(settings, columns, cells, outputs=len(_NOISE_SIDES) + 3)
 
-    def generate(self, rows: Tensor, draws: int, random: torch.Generator | None = None) -> tuple[Tensor, Tensor]:
+    def generate(
+        self, rows: Tensor, draws: int, random: torch.Generator | None = None
+    ) -> tuple[Tensor, Tensor]:
         outputs = self.outputs(rows)
         centre, response = outputs[..., 0], nn.functional.softplus(outputs[..., 1:] / self.reach) * self.reach
         tiles, height, width = centre.shape
@@ -146,7 +154,9 @@ class _Adversary:
     def _verdicts(self, real: Tensor, generated: Tensor, batch: Batch) -> tuple[Tensor, ...]:
         """Log probabilities of (generated, real). One pass, or batch norm would hide a shift between them."""
         previous = [batch.inputs[..., self._previous]] if self._conditional else []
-        maps = torch.cat([torch.stack([*previous, one], 1) * batch.is_known[:, None] for one in (real, generated)])
+        maps = torch.cat(
+            [torch.stack([*previous, one], 1) * batch.is_known[:, None] for one in (real, generated)]
+        )
         verdicts: Tensor = self._judge(districts(maps / self._reach, self._side))
         return verdicts.log_softmax(-1).chunk(2)
 

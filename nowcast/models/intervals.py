@@ -67,7 +67,11 @@ class Intervals:
         for row in measured:
             # Long horizons are tried from few origins, so each borrows from the ones beside it.
             reach = row // 2 if row < MAX_HORIZON else 0
-            rows = [other for other in measured if abs(other - row) <= reach and (other < MAX_HORIZON or not reach)]
+            rows = [
+                other
+                for other in measured
+                if abs(other - row) <= reach and (other < MAX_HORIZON or not reach)
+            ]
             below, above = np.quantile(np.concatenate([measured[other] for other in rows]), QUANTILES)
             intervals.bounds[row] = min(below, -0.1), max(above, 0.1)
         for row in range(1, MAX_HORIZON):

@@ -50,7 +50,9 @@ class Issuer:
         if not 1 <= horizons <= MAX_HORIZON:
             raise NowcastError(f"Forecasts reach 1 to {MAX_HORIZON} hours ahead, not {horizons}.")
         if self._shape not in (None, history.shape):
-            raise NowcastError(f"The model was trained on {self._shape} cells, not {history.shape}; retrain it.")
+            raise NowcastError(
+                f"The model was trained on {self._shape} cells, not {history.shape}; retrain it."
+            )
         self._catch_up(history)
         history = history.recent()
         if self._refresher and history.running is not None and self._refresher.suits(history):

@@ -89,17 +89,23 @@ class Learner(Forecaster, ABC):
         if not self.settings.context:
             return table
         hour, cells = np.array([history.end]), np.arange(len(table.base))
-        return Table(*self._circumstances.extend(table.columns, table.inputs, history, hour, cells), table.base)
+        return Table(
+            *self._circumstances.extend(table.columns, table.inputs, history, hour, cells), table.base
+        )
 
     def _in_context(self, lessons: Lessons, history: History) -> Lessons:
         if not self.settings.context:
             return lessons
         hours = lessons.hour[:, None, None]
-        columns, inputs = self._circumstances.extend(lessons.columns, lessons.inputs, history, hours, lessons.cell)
+        columns, inputs = self._circumstances.extend(
+            lessons.columns, lessons.inputs, history, hours, lessons.cell
+        )
         return replace(lessons, columns=columns, inputs=inputs)
 
 
-def iterate(encoder: Encoder, rule: Callable[[Table, History], Floats], history: History, horizons: int) -> Floats:
+def iterate(
+    encoder: Encoder, rule: Callable[[Table, History], Floats], history: History, horizons: int
+) -> Floats:
     """Each hour's grid becomes the state from which the next is forecast."""
     grids: list[Floats] = []
     while len(grids) < horizons:
@@ -119,7 +125,7 @@ def is_citywide(lessons: Lessons) -> Mask:
     """The columns that are the same for all cells, and so tell which hour a lesson is from."""
     return np.array(
         [
-            category in (TIME, WEATHER) and not name.startswith("event") or name.startswith("city_")
+            (category in (TIME, WEATHER) and not name.startswith("event")) or name.startswith("city_")
             for name, category in zip(lessons.columns.names, lessons.columns.categories, strict=True)
         ]
     ) & (np.array(lessons.columns.names) != "city_swing")

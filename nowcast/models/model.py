@@ -83,7 +83,9 @@ def load_model(folder: Path) -> Model:
     )
 
 
-def fit_model(name: str, history: History, previous: Model | None = None, members: Sequence[Model] = ()) -> Model:
+def fit_model(
+    name: str, history: History, previous: Model | None = None, members: Sequence[Model] = ()
+) -> Model:
     """Start from `previous` where it suits. The ensemble blends `members`, or else fits its own."""
     forecaster = create(name)
     hours = _validation_hours(history)

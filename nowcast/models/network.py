@@ -69,7 +69,9 @@ class Network(nn.Module):
             place = place * (1 - 0.9 * self.scarcity)
         if not self.over_space:
             return torch.cat([inputs, place], -1)
-        return torch.cat([inputs, place, self.over_space(self._steps(self._standard(inputs, self._sequence)))], -1)
+        return torch.cat(
+            [inputs, place, self.over_space(self._steps(self._standard(inputs, self._sequence)))], -1
+        )
 
     def outputs(self, rows: Tensor) -> Tensor:
         count = len(self.columns.names)

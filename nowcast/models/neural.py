@@ -59,7 +59,9 @@ class Neural(Learner):
             loss = miss.square() if self.settings.loss == "squared" else miss.abs()
         else:
             miss = (addition.exp() - (batch.truth - batch.base).exp()) / self.network.reach
-            loss = batch.base.exp() * nn.functional.smooth_l1_loss(miss, 0 * miss.detach(), reduction="none", beta=0.5)
+            loss = batch.base.exp() * nn.functional.smooth_l1_loss(
+                miss, 0 * miss.detach(), reduction="none", beta=0.5
+            )
         return (loss * batch.is_known).mean()
 
     def start(self, lessons: Lessons, cells: int) -> Batch:
@@ -78,7 +80,9 @@ class Neural(Learner):
         """Train a copy without end, yielding it after each step. `self.network` follows its running mean."""
         learning = copy.deepcopy(self.network).train()
         decay = 0.0 if self.settings.paper else 0.1 + 0.4 * float(learning.scarcity)
-        optimiser = torch.optim.AdamW(learning.parameters(), self.settings.rate, self._betas, weight_decay=decay, fused=True)
+        optimiser = torch.optim.AdamW(
+            learning.parameters(), self.settings.rate, self._betas, weight_decay=decay, fused=True
+        )
         objective, size = self.objective(learning), self._batch_size(data)
         means, weights = list(self.network.parameters()), list(learning.parameters())
         for step in range(1, 10**9):
@@ -111,7 +115,9 @@ class Neural(Learner):
                 errors.append(float(self.error(addition, held_out)))
             best = int(np.nanargmin(errors))
             if best == len(errors) - 1:
-                self._checkpoint = {name: one.cpu().clone() for name, one in self.network.state_dict().items()}
+                self._checkpoint = {
+                    name: one.cpu().clone() for name, one in self.network.state_dict().items()
+                }
             if len(errors) > min(best + _PATIENCE, _CHECKS):
                 break
             _advance(updates, between)
@@ -138,8 +144,16 @@ class Neural(Learner):
 
     def _tensors(self, lessons: Lessons) -> Batch:
         known = lessons.is_known
-        arrays = lessons.inputs, lessons.cell, lessons.base, np.where(known, lessons.truth, lessons.base), known
-        return Batch(*(torch.from_numpy(one if self.on_tiles else one[known]).to(_device()) for one in arrays))
+        arrays = (
+            lessons.inputs,
+            lessons.cell,
+            lessons.base,
+            np.where(known, lessons.truth, lessons.base),
+            known,
+        )
+        return Batch(
+            *(torch.from_numpy(one if self.on_tiles else one[known]).to(_device()) for one in arrays)
+        )
 
     def _described(self, table: Table, grid: tuple[int, int]) -> Tensor:
         """(1, rows, cols, described columns)"""
@@ -157,7 +171,9 @@ class Neural(Learner):
         names = [f"place_{n}" for n in range(self.settings.embedding)]
         names += [f"surroundings_{n}" for n in range(inputs.shape[1] - len(part.names) - len(names))]
         categories = part.categories + [NEIGHBOURS] * len(names)
-        return replace(part, names=part.names + names, categories=categories, inputs=inputs, network=self.network)
+        return replace(
+            part, names=part.names + names, categories=categories, inputs=inputs, network=self.network
+        )
 
     def save(self, folder: Path) -> None:
         super().save(folder)

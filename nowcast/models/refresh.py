@@ -47,7 +47,9 @@ class Refresher:
 
     def suits(self, history: History) -> bool:
         running = history.running
-        return running is not None and has_slots(history, self.shares) and 0 < len(running) <= len(self.shares)
+        return (
+            running is not None and has_slots(history, self.shares) and 0 < len(running) <= len(self.shares)
+        )
 
     def complete(self, history: History, forecast: Floats) -> tuple[Floats, Floats]:
         """The running hour's grid and its early slots. A cell with no slots keeps its `forecast`."""
@@ -58,7 +60,9 @@ class Refresher:
         so_far = progress(history.running.reshape(seen, -1), self.shares)[-1]
         later = so_far + rate * np.arange(1, count - seen + 1)[:, None] / count
         to_slots = self.shares[seen:] * count / np.arange(seen + 1, count)
-        slots = np.concatenate([history.running, (later[:-1] * to_slots[:, None]).reshape(-1, *history.shape)])
+        slots = np.concatenate(
+            [history.running, (later[:-1] * to_slots[:, None]).reshape(-1, *history.shape)]
+        )
         # A cell that has only just begun to report has no forecast to lean on.
         grid = filled(filled(later[-1], forecast.ravel()), so_far * count / seen).reshape(history.shape)
         return grid.astype(np.float32), slots.astype(np.float32)

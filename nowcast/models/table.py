@@ -32,7 +32,9 @@ FAMILIES = {
     "lstm": Family("ca_lstm", "CaLstm", Settings(radius=0), replace(_BI_LSTM, radius=0)),
     "ca-mlp": Family("neural", "Neural", paper=replace(_CA, head=(64, 64))),
     "ca-cnn": Family("ca_cnn", "CaCnn", Settings(layers=2), replace(_CA, radius=0, hidden=32, layers=2)),
-    "ca-lightgbm": Family("trees", "Trees", Settings(updates=400, rate=0.08), replace(_CA, updates=400, rate=0.1)),
+    "ca-lightgbm": Family(
+        "trees", "Trees", Settings(updates=400, rate=0.08), replace(_CA, updates=400, rate=0.1)
+    ),
     "ca-lstm": Family("ca_lstm", "CaLstm", paper=_BI_LSTM),
     "convlstm": Family(
         "convlstm",
@@ -82,5 +84,7 @@ def check_name(name: str) -> None:
 def create(name: str) -> Forecaster:
     settings = settings_of(name)
     family = FAMILIES[name.partition(":")[0]]
-    forecaster: Forecaster = getattr(import_module(f"nowcast.models.{family.module}"), family.forecaster)(settings)
+    forecaster: Forecaster = getattr(import_module(f"nowcast.models.{family.module}"), family.forecaster)(
+        settings
+    )
     return forecaster

@@ -1,0 +1,69 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from nowcast.errors import NowcastError
+from nowcast.models.ensemble import blend_weights
+from nowcast.models.model import fit_model, load_model
+from nowcast.models.table import create
+from tests.support.histories import simulated_history, with_values
+
+
+def test_an_ensemble_of_saved_members_is_the_same_as_one_of_fresh_ones(fitted, training, tmp_path):
+    names = ("ca-lstm", "ca-lightgbm")
+    for name in names:
+        fitted(name).save(tmp_path / name)
+    fresh = fit_model("ensemble", training, members=[fitted(name) for name in names])
+    saved = fit_model("ensemble", training, members=[load_model(tmp_path / name) for name in names])
+    assert saved.card == fresh.card
+    assert sum(saved.card.settings.values()) == pytest.approx(1)
+    np.testing.assert_allclose(*(one.issuer().issue(training, 2).upper for one in (saved, fresh)), rtol=1e-5)
+
+
+def test_members_of_another_window_are_refused(fitted, history):
+    with pytest.raises(NowcastError, match="train them together"):
+        fit_model("ensemble", history, members=[fitted("gan")])
+
+
+def test_the_blend_favours_the_better_member_as_far_as_the_evidence_goes():
+    random = np.random.default_rng(0)
+    truth = random.normal(size=(168, 50))
+    forecasts = truth + random.normal(size=(2, 168, 50)) * [[[1]], [[3]]]
+    np.testing.assert_allclose(blend_weights(forecasts, truth), [0.7, 0.3], atol=0.02)  # the best is 0.9
+    assert 0.5 < blend_weights(forecasts[:, :12], truth[:12])[0] < 0.55
+
+
+def test_a_fit_starts_from_the_previous_one_only_where_that_is_sound(fitted, history, training):
+    name = "ca-mlp:updates=100"
+    previous = fitted(name)
+    assert fit_model(name, history, previous).card.warm_start
+    assert not previous.card.warm_start
+    assert not fit_model(name, replace(history, layers={}), previous).card.warm_start
+    assert not fit_model(name, training.until(training.end - 48), previous).card.warm_start
+
+
+@pytest.mark.parametrize("name", ["ca-lightgbm", "gan:paper:updates=100"])
+def test_validation_hours_reach_no_scale_profile_or_slope(name):
+    history = simulated_history(96)
+    changed = with_values(history, np.s_[-16:], history.values[-16:] * 1000)
+    first, second = create(name).encoder, create(name).encoder
+    split = history.end - 16
+    lessons = [
+        encoder.fit(one, split).split(split)[0] for encoder, one in ((first, history), (second, changed))
+    ]
+    np.testing.assert_equal(first.learnt, second.learnt)
+    np.testing.assert_array_equal(lessons[0].inputs, lessons[1].inputs)
+
+
+def test_a_planned_event_is_learnt_from_the_earlier_ones():
+    history = simulated_history(240)
+    stadium = np.zeros(history.shape, np.float32)
+    stadium[1:3, 1:3] = 1
+    past = history.start + np.array([40, 85, 111, 163, 190, 226])
+    history.values[past - history.start] *= 1 + stadium
+    history = replace(history, events=dict.fromkeys(past.tolist(), stadium))
+    model = fit_model("ca-lightgbm", history)
+    planned = replace(history, events={**history.events, history.end: stadium})
+    without, with_event = (model.issuer().issue(one, 1).value[0] for one in (history, planned))
+    np.testing.assert_allclose(with_event / without, 1 + stadium, rtol=0.2)
