@@ -41,8 +41,8 @@ class Plan:
             raise NowcastError(f"--train-hours must be at least {MIN_TRAINING_HOURS} (three days).")
         if len(history) - tested < MIN_TRAINING_HOURS:
             raise NowcastError(
-                f"Testing {tested} of the {len(history)} stored hours leaves less than three days to train on; "
-                "lower --test-hours or ingest more."
+                f"Testing {tested} of the {len(history)} stored hours leaves less than three days "
+                "to train on; lower --test-hours or ingest more."
             )
         if self.refresh and history.slots is None:
             raise NowcastError("--refresh needs slots inside the hour; set signalling.slot_minutes.")
@@ -155,7 +155,7 @@ class Backtest:
 
 
 class SharedFits:
-    """Fits each of the ensemble's members once for a fold, whether it is asked for alone, in the blend or both."""
+    """Fits each of the ensemble's members once for a fold, whether asked for alone or in the blend."""
 
     def __init__(self) -> None:
         self._members: dict[tuple[str, int], Model] = {}

@@ -12,7 +12,7 @@ _SUMMARY = 12
 
 
 class BiLstm(Block):
-    """Each step holds the neighbourhood's state at one hour, and a summary of the inputs that have no hour."""
+    """Each step holds the neighbourhood's state at one hour, and a summary of the other inputs."""
 
     def __init__(self, settings: Settings, columns: Columns) -> None:
         super().__init__()

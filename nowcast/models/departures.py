@@ -165,7 +165,7 @@ class Departures(Encoder):
 
 
 def _local_part(columns: Floats, profile: Floats, novelty: float) -> Floats:
-    """On a familiar type of day, an error of the whole city is a one-off: only differences are learnt from."""
+    """On a familiar type of day, an error of the whole city is a one-off: only differences count."""
     size = np.nan_to_num(np.exp(profile))
     return np.asarray(columns - np.float32(1 - novelty) * (size @ columns) / (size.sum() + np.float32(1e-30)))
 

@@ -23,7 +23,7 @@ _ADVERSARIAL_EVERY = 4  # steps of the served GAN
 def district_network(
     channels: int, side: int, outputs: int, activation: Callable[[], nn.Module]
 ) -> nn.Sequential:
-    """The paper's shape for both players: a 1 x 1 convolution of 8 channels, then dense layers of 32 and 16."""
+    """The paper's shape for both players: a 1 x 1 convolution, then dense layers of 32 and 16."""
     return nn.Sequential(
         *(nn.Conv2d(channels, 8, 1), nn.BatchNorm2d(8), activation(), nn.Flatten()),
         *(nn.Linear(8 * side**2, 32), nn.BatchNorm1d(32), activation()),

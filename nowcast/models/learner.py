@@ -1,4 +1,4 @@
-"""What the networks and the trees share: a rule for the next hour, applied to the whole grid again and again."""
+"""What the networks and the trees share: a rule for the next hour, iterated over the whole grid."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -117,7 +117,7 @@ def iterate(
 
 
 def scarcity(lessons: Lessons) -> float:
-    """1 for a short history, falling towards 0. The fewer the hours, the easier they are to learn by heart."""
+    """1 for a short history, falling towards 0. A few hours are easily learnt by heart."""
     return min(1.0, _AMPLE_HOURS / len(np.unique(lessons.hour)))
 
 

@@ -9,7 +9,7 @@ from tests.support.cities import MONDAY
 
 
 def simulated_history(hours=120, shape=(4, 5), slots=1, start=MONDAY, seed=0):
-    """Each cell has its own daily rhythm, quieter on days off, times a lasting shock that the city half shares."""
+    """A daily rhythm per cell, quieter on days off, times lasting shocks that the city partly shares."""
     random, calendar = np.random.default_rng(seed), Calendar("Europe/Rome", "IT")
     times = np.arange(start, start + hours)
     angle = calendar.hour_of_day(times)[:, None, None] * np.pi / 12 + random.uniform(0, 1.5, shape)
