@@ -37,4 +37,4 @@ class Context(Section):
 
     sources: tuple[Source, ...] = ()
     building_types: BuildingTypes = BuildingTypes()
-    schedule: str = "@hourly"
+    check_minutes: int = Field(default=60, ge=1)
