@@ -1,0 +1,1 @@
+"""Map layers, building types and explanations."""
