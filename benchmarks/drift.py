@@ -41,7 +41,7 @@ def run(options):
 
 
 def watch(city, training_weeks):
-    """Train once on the first weeks, and run the worker's core over the rest. Returns each episode's start."""
+    """Train on the first weeks, and run the worker's core over the rest. Returns each episode's start."""
     frames = Frames(city)
     hours = stored_hours(frames)[training_weeks * WEEK_HOURS :]
     Registry(city).set_alias(Round(city, hours.start, "benchmark").fit(FAMILY).version)
@@ -56,6 +56,12 @@ def watch(city, training_weeks):
     return starts, len(hours)
 
 
+def show(city, starts):
+    for since, finding in starts.items():
+        local = since.astimezone(ZoneInfo(city.timezone))
+        print(f"  {local:%a %d %b %Y %H:%M}, {finding.area}: {finding.detail}")
+
+
 def simulated(name, weeks):
     city = write_simulated_city(Path(f"{name}.toml"), name=name, districts=True)
     simulation = Simulation(city)
@@ -64,9 +70,9 @@ def simulated(name, weeks):
 
 
 def ordinary_weeks():
-    starts, _ = watch(simulated("ordinary", 10)[0], 2)
-    for finding in starts.values():
-        print(f"  {finding.since:%a %d %b %H:%M} UTC, {finding.area}: {finding.detail}")
+    city, _ = simulated("ordinary", 10)
+    starts, _ = watch(city, 2)
+    show(city, starts)
     yield at_most("simulated: false alarms in eight ordinary weeks", len(starts), "episodes", 1)
 
 
@@ -107,9 +113,6 @@ def real(name):
         ingest(city, [path], [real_data() / weather] if weather else [])
         starts, hours = watch(city, weeks)
         yield Figure(f"{name}: drift episodes in {hours // 24} days", len(starts), "episodes")
-        for since, finding in starts.items():
-            print(
-                f"  {since.astimezone(ZoneInfo(city.timezone)):%a %d %b %Y %H:%M}, {finding.area}: {finding.detail}"
-            )
+        show(city, starts)
 
     return figures

@@ -59,7 +59,7 @@ class Live:
             self.metrics.last_forecast(report.hour + 1, (report.written or self._now()).timestamp())
         self.metrics.crowds((), self._watcher.active())
         if self._stored:
-            self.recent.reload(self.last if self.last in self._stored else self._stored[-1])
+            self.recent.reload(report.hour if report and report.hour in self._stored else self._stored[-1])
 
     def take(
         self, hour: int, minutes: int = 60, behind: bool = False, closed_at: float | None = None

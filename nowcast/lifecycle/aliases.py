@@ -7,24 +7,28 @@ from nowcast.lifecycle.package import RefusedError
 from nowcast.lifecycle.registry import CHALLENGER, GATES_CHOICE, Registry, Version
 
 _SINCE, ROLLED_BACK = "champion_since", "rolled_back"
+_NOBODY = "none"
 
 
 def crown(registry: Registry, version: str, by_gate: bool) -> None:
-    standing = registry.standing()
-    if standing.champion:
-        note_reign(registry, standing.champion)
-    registry.set_note(GATES_CHOICE, version if by_gate else "none")
+    note_reign(registry)
+    registry.set_note(GATES_CHOICE, version if by_gate else _NOBODY)
     registry.set_alias(version)
     registry.tag(version, **{_SINCE: _now(), ROLLED_BACK: "false"})
-    if standing.challenger == version:
+    if registry.aliased(CHALLENGER) == version:
         registry.drop_alias(CHALLENGER)
 
 
-def note_reign(registry: Registry, version: str) -> None:
+def note_reign(registry: Registry) -> None:
     """MLflow keeps no history of an alias, so whoever sees a new champion records it for `rollback`."""
-    reigns = former_champions(registry)
-    if not reigns or reigns[0].number != version:
-        registry.tag(version, **{_SINCE: _now()})
+    reigns, standing = former_champions(registry), registry.standing()
+    if standing.champion is None or (reigns and reigns[0].number == standing.champion):
+        return
+    registry.tag(standing.champion, **{_SINCE: _now()})
+    if standing.pinned:  # so that moving it back by hand is a pin too
+        registry.set_note(GATES_CHOICE, _NOBODY)
+    if registry.aliased(CHALLENGER) == standing.champion:
+        registry.drop_alias(CHALLENGER)
 
 
 def former_champions(registry: Registry) -> list[Version]:

@@ -40,6 +40,8 @@ def nominate(registry: Registry, fits: Sequence[Version]) -> str:
         f"is the challenger: it must beat version {standing.champion} and the seasonal baseline "
         f"over {registry.city.promotion.hours} new hours"
     )
+    if standing.pinned:
+        reason += f", and {_PINNED.format(standing.champion)}"
     return _record(registry, best.number, "on trial", reason)
 
 
@@ -47,7 +49,7 @@ def judge(registry: Registry) -> str | None:
     """Promote or reject the challenger if its trial is complete, and say why."""
     standing = registry.standing()
     champion, challenger = standing.champion, standing.challenger
-    if champion is None or challenger is None or champion == challenger:
+    if champion is None or challenger is None:
         return None
     try:
         if reason := registry.misfit(challenger):

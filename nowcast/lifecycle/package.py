@@ -12,6 +12,7 @@ from nowcast.frames.derive import Frames
 from nowcast.models.model import Model, load_model
 
 LABEL = "city.json"
+_REFIT = "run `nowcast train`, and restart a worker that is older than the change."
 
 
 class RefusedError(NowcastError):
@@ -31,7 +32,7 @@ def misfit(version: str, trained_on: dict[str, Any], frames: Frames) -> str | No
     changes = {"grid": "another grid", "unit": "another unit, privacy threshold or calibration"}
     for key, change in changes.items():
         if trained_on[key] != wanted[key]:
-            return f"Version {version} was trained on {change}; run `nowcast train`."
+            return f"Version {version} was trained on {change}; {_REFIT}"
     return None
 
 

@@ -129,10 +129,11 @@ class Registry:
         if entry is None:
             return Standing()
         aliases = {alias: str(number) for alias, number in entry.aliases.items()}
+        champion, challenger = aliases.get(CHAMPION), aliases.get(CHALLENGER)
         return Standing(
-            champion=aliases.get(CHAMPION),
-            challenger=aliases.get(CHALLENGER),
-            pinned=aliases.get(CHAMPION) not in (None, entry.tags.get(GATES_CHOICE)),
+            champion=champion,
+            challenger=None if challenger == champion else challenger,
+            pinned=champion not in (None, entry.tags.get(GATES_CHOICE)),
             verdict=entry.tags.get(VERDICT),
         )
 

@@ -129,7 +129,7 @@ class Serving:
         self.refusal = None
         if served is not self.champion:
             self._serve(served)
-            note_reign(registry, served.version)
+            note_reign(registry)
 
     def _follow_challenger(self, registry: Registry) -> None:
         wanted = self.standing.challenger

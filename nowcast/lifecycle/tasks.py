@@ -16,10 +16,9 @@ def review(city: City) -> bool:
     stored = registry.frames.store.counts.closed_hours()
     if len(stored) < MIN_TRAINING_HOURS:
         return False
+    note_reign(registry)
     if verdict := gate.judge(registry):
         log.info(verdict)
-    if champion := registry.aliased():
-        note_reign(registry, champion)
     reason = has_cooled_down(registry, stored.stop) and gate.reason_to_train(registry)
     if reason:
         log.info("retraining", reason=reason)

@@ -69,6 +69,15 @@ def test_a_move_in_mlflow_is_a_pin_that_holds_until_it_is_released(trial):
     assert "was promoted" in gate.judge(registry)
 
 
+def test_promoting_the_challenger_by_hand_and_moving_back_is_a_pin_and_ends_its_trial(trial):
+    registry, live = trial.registry, trial.start()
+    for version in ("2", "1"):
+        registry.set_alias(version)
+        live.models.follow()
+    standing = registry.standing()
+    assert (standing.champion, standing.challenger, standing.pinned) == ("1", None, True)
+
+
 def test_a_move_while_the_gate_scores_is_not_undone(trial, monkeypatch):
     trial.train("seasonal")
     trial.registry.set_alias("2", "challenger")
