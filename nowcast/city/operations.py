@@ -6,7 +6,9 @@ from nowcast.city.section import ExistingFile, Section
 
 
 class Training(Section):
-    models: tuple[str, ...] = Field(default=("ca-lstm",), min_length=1)
+    models: tuple[str, ...] = Field(
+        default=("ca-lstm", "convlstm", "gan", "ca-lightgbm", "ensemble"), min_length=1
+    )
     schedule: str = "0 3 * * *"
     window_days: int = Field(default=56, ge=3)
     parallel: int = Field(default=1, ge=1)

@@ -8,12 +8,10 @@ from nowcast.errors import NowcastError
 from nowcast.frames.derive import Frames
 from nowcast.hours import DAY_HOURS
 from nowcast.inputs import load_history, stored_hours
-from nowcast.models.history import LOOKBACK_HOURS, History
+from nowcast.models.history import LOOKBACK_HOURS, SLOT_LOOKBACK_HOURS, History
 from nowcast.models.protocol import MAX_HORIZON
 from nowcast.monitoring import log
 from nowcast.records.events import read_periods
-
-_SLOT_HOURS = 8 * DAY_HOURS
 
 
 class Recent:
@@ -28,14 +26,14 @@ class Recent:
     def advance(self, closed: int) -> History:
         """The history that ends with the hour `closed`, which is read anew."""
         old = self.history
-        if old is None or not old.start <= closed <= old.end + _SLOT_HOURS or closed < old.end - DAY_HOURS:
+        if old is None or not old.start <= closed <= old.end + LOOKBACK_HOURS or closed < old.end - DAY_HOURS:
             return self.reload(closed)
         kept = old.until(min(closed, old.end))
         new = self._load(range(kept.end, closed + 1))
         hours = range(old.start, new.end)[-LOOKBACK_HOURS:]
         slots = None
         if kept.slots is not None and new.slots is not None:
-            slots = np.concatenate([kept.slots, new.slots])[-_SLOT_HOURS:]
+            slots = np.concatenate([kept.slots, new.slots])[-SLOT_LOOKBACK_HOURS:]
         self.history = replace(
             new,
             start=hours.start,
@@ -85,4 +83,4 @@ class Recent:
             self.reload(self.history.end - 1)
 
     def _load(self, hours: range) -> History:
-        return load_history(self._frames, hours, self._periods, _SLOT_HOURS)
+        return load_history(self._frames, hours, self._periods, SLOT_LOOKBACK_HOURS)

@@ -88,7 +88,9 @@ class Registry:
             "data_end": time_of(card.end).isoformat(),
             "simulated": str(self.city.simulated).lower(),
         }
-        settings = {**getattr(card, "settings", {}), **facts, "validation_hours": card.validation_hours}
+        settings = (
+            card.settings | facts | {"validation_hours": card.validation_hours, "warm_start": card.warm_start}
+        )
         scores = {f"validation_{name}": score for name, score in card.validation.items()}
         tags = {
             **facts,

@@ -1,6 +1,7 @@
 """Fit on the stored frames, and register. `train` runs the steps in a row; the DAG runs them as tasks."""
 
 import tempfile
+import time
 import uuid
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -20,9 +21,8 @@ from nowcast.lifecycle.plots import plot_fit
 from nowcast.lifecycle.registry import Registered, Registry, RegistryError, Version
 from nowcast.models.history import History
 from nowcast.models.model import MIN_TRAINING_HOURS, Model, fit_model
-from nowcast.models.table import check_name
+from nowcast.models.table import ENSEMBLE, MEMBERS, check_name
 
-ENSEMBLE = "ensemble"
 _LAST_CUTOFF = "last_training_hour"
 
 
@@ -46,10 +46,14 @@ class Round:
 
     def fit(self, name: str) -> Registered:
         """A second call registers nothing more."""
-        for version in self.fits():
-            if version.family == name:
-                return self.registry.load(version.number)
-        model = fit_model(name, self._history)
+        done = {version.family: version.number for version in self.fits()}
+        if name in done:
+            return self.registry.load(done[name])
+        if name == ENSEMBLE:
+            members = [self.registry.load(done[member]).model for member in MEMBERS if member in done]
+            model = fit_model(name, self._history, members=members)
+        else:
+            model = fit_model(name, self._history, self._previous(name))
         with tempfile.TemporaryDirectory() as extras:
             plot_fit(model, self._history, self.registry.frames.unit, Path(extras, "fit.png"))
             return Registered(self.registry.register(model, {"round": self._key}, Path(extras)), model)
@@ -71,7 +75,8 @@ class Round:
     def _previous(self, name: str) -> Model | None:
         """The family's last fit, to start from."""
         for version in self.registry.versions():
-            if version.family == name and version.tags.get(ROLLED_BACK) != "true":
+            usable = version.tags.get(ROLLED_BACK) != "true" and (version.end or 0) <= self._cutoff
+            if version.family == name and usable:
                 with suppress(NowcastError):
                     return self.registry.load(version.number).model
                 break
@@ -90,15 +95,17 @@ def train(city: City, names: Sequence[str], say: Callable[[str], None] = lambda 
     order = sorted(dict.fromkeys(names), key=lambda name: name == ENSEMBLE)
     for position, name in enumerate(order, 1):
         say(f"[{position}/{len(order)}] Training {name} ...")
+        began = time.monotonic()
         try:
             fits.append(training.fit(name))
         except RegistryError:
             raise
         except Exception as error:  # one family's failure must not cost the others their turn
-            failures.append(f"{name} failed: {str(error).partition(chr(10))[0] or type(error).__name__}")
+            cause = str(error).partition("\n")[0] or type(error).__name__
+            failures.append(f"{name} failed: {cause}")
             say(f"      {failures[-1]}")
         else:
-            say(f"      {_describe(fits[-1])}")
+            say(f"      {_describe(fits[-1])} ({time.monotonic() - began:.0f} s)")
     for verdict in training.finish() if fits else ():
         say(verdict)
     if failures:
@@ -118,5 +125,5 @@ def _describe(fit: Registered) -> str:
     scores = fit.model.card.validation
     return (
         f"Version {fit.version}: validation MAE {scores['mae']:.4g}, against "
-        f"{scores['persistence_mae']:.4g} for persistence and {scores['seasonal_mae']:.4g} for seasonal."
+        f"{scores['persistence_mae']:.4g} for persistence and {scores['seasonal_mae']:.4g} for seasonal"
     )

@@ -138,7 +138,7 @@ def test_each_slot_refreshes_the_running_hour_and_the_next(tmp_path):
         counts.write([HourCounts(hour, table, sites.version, minutes=minutes)], sites)
 
     seen(20)
-    town.train("ca-lstm")
+    town.train("ca-lightgbm")
     live = town.start()
     for minutes in (20, 20, 40):
         seen(minutes)

@@ -1,27 +1,66 @@
+from pathlib import Path
+
 import mlflow
 import numpy as np
 import pandas as pd
+import pytest
 
+from nowcast.city.weather import QUANTITIES
+from nowcast.errors import NowcastError
 from nowcast.feed.rolling import forecast_now
-from nowcast.frames.derive import Frames
-from nowcast.lifecycle.registry import Registry
-from nowcast.lifecycle.training import train
-from tests.support.processes import nowcast
+from nowcast.feed.tables import frame_table
+from nowcast.inputs import load_history, stored_hours
+from nowcast.lifecycle.training import Round, train
+from nowcast.models.table import MEMBERS
 
 
-def test_the_best_first_fit_becomes_champion_and_loads_as_a_pyfunc(simulated, home):
-    assert forecast_now(Frames(simulated), 1).model_version == "baseline"
-    train(simulated, ["persistence", "ca-lstm"])
-    train(simulated, ["seasonal"])
-    assert Registry(simulated).aliased() == "2"
-    assert not list(home.rglob("*.pkl"))
+def test_by_default_every_family_and_their_blend_is_registered_and_loads_as_a_pyfunc(town, home):
+    town.configure("[training]\nwindow_days = 4")
+    assert forecast_now(town.frames, 1).model_version == "baseline"
+    fits = train(town.city, town.city.training.models)
+    assert [fit.model.card.name for fit in fits] == [*MEMBERS, "ensemble"]
+    best = min(fits, key=lambda fit: fit.model.card.validation["mae"])
+    assert forecast_now(town.frames, 1).model_version == best.version
+    assert {path.suffix for path in (home / "mlartifacts").rglob("*.*")} <= {
+        *(".json", ".safetensors", ".txt", ".yaml", ".png")
+    }
 
-    nowcast("export", "--out", "frames.csv")
-    nowcast("forecast", "--hours", 2, "--out", "forecast.csv")
-    published = pd.read_csv("forecast.csv")
-    assert set(published.model_version) == {2}
-    mlflow.set_tracking_uri(Registry(simulated).uri)
-    model = mlflow.pyfunc.load_model("models:/nowcast-simulated@champion")
-    loaded = model.predict(pd.read_csv("frames.csv")[["time", "row", "col", "value"]])
-    assert loaded.time.equals(published.time)
-    assert np.nanmedian(abs(loaded.value / published.value - 1)) < 0.02  # it was given no weather
+    registry, hours = town.registry, stored_hours(town.frames)
+    history = load_history(town.frames, hours)
+    table = pd.concat(frame_table(frame).to_pandas() for frame in town.frames.span(hours))
+    table = table[["time", "row", "col"]].assign(value=history.values.ravel().astype(float))
+    table = table.join(
+        pd.DataFrame(history.weather.astype(float), table.time.unique(), list(QUANTITIES)), on="time"
+    )
+    mlflow.set_tracking_uri(registry.uri)
+    try:
+        for fit in fits:
+            loaded = mlflow.pyfunc.load_model(f"models:/{registry.name}/{fit.version}")
+            expected = fit.model.issuer().issue(history, 2).value.ravel()
+            np.testing.assert_allclose(loaded.predict(table).value, expected, rtol=1e-4)
+            assert loaded.metadata.signature.inputs.input_names()[:4] == ["time", "row", "col", "value"]
+    finally:
+        mlflow.set_tracking_uri(None)
+
+    run = registry.client.get_run(registry.version("1").run_id)
+    assert {"data_start", "data_end", "hidden"} <= set(run.data.params)
+    assert run.data.metrics["validation_mae"] < run.data.metrics["validation_persistence_mae"]
+    assert Path(run.info.artifact_uri.removeprefix("file://"), "fit.png").stat().st_size > 10_000
+
+
+def test_a_round_starts_from_the_last_and_blends_whichever_families_it_has(town):
+    town.configure("[training]\nwindow_days = 4")
+    name = "ca-lstm:updates=100"
+    town.train(name)
+    town.pass_hours(24)
+    assert Round(town.city, town.now, "next").fit(name).model.card.warm_start
+    Round(town.city, town.now, "next").fit("ca-lightgbm")
+    assert Round(town.city, town.now, "next").fit("ensemble").model.card.settings == {"weight_ca-lightgbm": 1}
+
+
+def test_too_few_frames_are_refused_once_and_nothing_is_registered(town):
+    town.configure("[training]\nwindow_days = 3")
+    town.frames.store.files.delete_folder("counts/2024-02-17")
+    with pytest.raises(NowcastError, match=r"^Training needs 72 hours .* there are 48; ingest more first\.$"):
+        train(town.city, MEMBERS)
+    assert not town.registry.versions()
