@@ -1,1 +1,175 @@
 """Map layers, building types and explanations."""
+
+import json
+import os
+import re
+import subprocess
+import time
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import osmium
+
+from benchmarks.figure import Figure, at_least, at_most, real_data
+from nowcast.city.file import load_city
+from nowcast.city.layers import Source
+from nowcast.context.building_features import building_features
+from nowcast.context.building_types import score_types
+from nowcast.context.city_map import read_map
+from nowcast.context.layer_store import write_layers
+from nowcast.context.outlines import embed, fit_autoencoder
+from nowcast.context.rebuild import rebuild
+from nowcast.demo.backfill import backfill
+from nowcast.demo.simulation import Simulation, write_simulated_city
+from nowcast.evaluation.backtest import backtest
+from nowcast.evaluation.explain import explain_cell
+from nowcast.frames.derive import Frames
+from nowcast.frames.ingest import ingest
+from nowcast.inputs import load_history, stored_hours
+from nowcast.lifecycle.registry import Registry
+from tests.support.cities import MONDAY
+
+NEWPORT = """name = "newport"
+timezone = "Europe/London"
+grid = {{ crs = "EPSG:32630", origin = [492000, 5708000], cell_size_m = 235, rows = {0}, cols = {0} }}
+signalling = {{ kind = "activity" }}
+"""
+TILES, TILE_DEGREES = 3, (0.2, 0.12)
+
+
+def nowcast(*arguments):
+    """What the command prints, its seconds and its peak memory in GB."""
+    start = time.perf_counter()
+    with subprocess.Popen(["nowcast", *map(str, arguments)], stdout=subprocess.PIPE, text=True) as process:
+        printed = process.stdout.read()
+        _, status, usage = os.wait4(process.pid, 0)
+    assert status == 0, printed
+    return printed, time.perf_counter() - start, usage.ru_maxrss * 1024 / 1e9
+
+
+def layers():
+    Path("city.toml").write_text(NEWPORT.format(72))
+    _, seconds, memory = nowcast("context", real_data() / "osm/newport.osm.pbf")
+    yield at_most("Newport, from file to layers", seconds, "s", 120)
+    yield Figure("Newport, peak memory", memory, "GB")
+
+
+def tile(extract, out):
+    """Copies of an extract side by side, by way of OPL, OpenStreetMap's text format."""
+    with osmium.SimpleWriter(osmium.io.File("one.opl", "opl,add_metadata=false"), overwrite=True) as writer:
+        osmium.apply(str(extract), writer)
+    lines = Path("one.opl").read_text("utf-8").splitlines()
+    with Path("all.opl").open("w", encoding="utf-8") as file:
+        for kind, copy in np.ndindex(3, TILES**2):
+            text = "\n".join(line for line in lines if line[0] == "nwr"[kind])
+            text = re.sub(r"(?m)((?:^| [NM]|,)[nwr])(\d+)", rf"\g<1>\g<2>{copy}", text)
+            shift = dict(zip("xy", np.multiply(divmod(copy, TILES), TILE_DEGREES).tolist(), strict=True))
+            print(
+                re.sub(r" ([xy])(\S+)", lambda at, by=shift: f" {at[1]}{float(at[2]) + by[at[1]]:.7f}", text),
+                file=file,
+            )
+    with osmium.SimpleWriter(out, overwrite=True) as writer:
+        osmium.apply("all.opl", writer)
+
+
+def scale():
+    tile(real_data() / "osm/newport.osm.pbf", "tiled.osm.pbf")
+    Path("city.toml").write_text(NEWPORT.format(200))
+    printed, seconds, memory = nowcast("context", "tiled.osm.pbf")
+    count = int(printed.split()[0].replace(",", ""))
+    yield at_least("Newport tiled 3 x 3, buildings", count, "buildings", 300_000)
+    yield at_most("Newport tiled 3 x 3, from file to layers", seconds, "s", 600)
+    yield at_most("Newport tiled 3 x 3, peak memory", memory, "GB", 4)
+
+
+def types():
+    for region in ("newport", "reisterstown", "helsinki"):
+        scores = json.loads(nowcast("buildings", real_data() / f"osm/{region}.osm.pbf", "--json")[0])
+        yield Figure(f"{region}, majority share", scores["majority_share"], "share")
+        for split in ("random", "blocks"):
+            for name in ("accuracy", "weighted_f1", "macro_f1"):
+                figure = (f"{region}, {split}, {name}", scores[split][name], "score")
+                counts = (region, split, name) == ("newport", "blocks", "macro_f1")
+                yield at_least(*figure, 0.82) if counts else Figure(*figure)
+        for kind, f1 in scores["blocks"]["f1"].items():
+            yield Figure(f"{region}, blocks, F1 of {kind}", f1, "score")
+
+
+def autoencoder():
+    city_map = read_map([Source(path=real_data() / "osm/newport.osm.pbf")])
+    features, outlines = building_features(city_map, 32), city_map.buildings.geometry.to_numpy()
+    paper, embedding = (
+        features.filter(regex="^(outline|location|shape_area)|_walk$"),
+        features.filter(like="outline_"),
+    )
+    variants = {
+        "the paper's inputs": paper,
+        "the paper's inputs, no autoencoder": paper.drop(columns=embedding.columns),
+        "all inputs, no autoencoder": features.drop(columns=embedding.columns),
+    }
+    for px in (8, 16, 32, 64):
+        variants[f"all inputs, {px} px"] = resized = features.copy()
+        resized[embedding.columns] = embed(fit_autoencoder(outlines, px), outlines, px)
+    for name, table in variants.items():
+        yield Figure(
+            f"newport, blocks, {name}",
+            score_types(city_map.buildings, table)["blocks"]["macro_f1"],
+            "macro-F1",
+        )
+
+
+def explain():
+    city = write_simulated_city(Path("city.toml"), 100, 100)
+    backfill(city, Simulation(city), range(MONDAY, MONDAY + 14 * 24))
+    names = [f"{theme}_{number}" for theme in ("building", "landuse", "road", "poi") for number in range(12)]
+    random = np.random.default_rng(0)
+    write_layers(Frames(city).store, city.grid, {name: random.random(city.grid.shape) for name in names})
+    nowcast("train", "--models=ensemble")
+    label = "simulated 10,000 cells, ensemble"
+    yield at_most(f"{label}, city-wide, whole command", nowcast("explain")[1], "s", 60)
+    yield Figure(f"{label}, one cell, whole command", nowcast("explain", "--row=50", "--col=50")[1], "s")
+    registry, seconds = Registry(city), []
+    model = registry.champion().model
+    for col in range(45, 56):
+        start = time.perf_counter()
+        explain_cell(registry.frames, model, 50, col)
+        seconds.append(time.perf_counter() - start)
+    yield Figure(f"{label}, a server's first cell", seconds[0], "s")
+    yield at_most(f"{label}, slowest of its next 10", max(seconds[1:]), "s", 1)
+
+
+def milan():
+    folder = real_data() / "milan"
+    sets = {"week.csv.gz": 24, "first-week.csv.gz": 24, "month.txt.gz": 168}
+    for file, test_hours in sets.items():
+        name = file.split(".")[0]
+        city = load_city(folder / f"{name}.toml")
+        ingest(city, [folder / file], [folder / "weather.csv"])
+        rebuild(city, [Source(path=folder / "amenities.csv"), Source(path=folder / "streets.parquet")])
+        frames = Frames(city)
+        both = load_history(frames, stored_hours(frames))
+        dry = replace(both, weather=np.full_like(both.weather, np.nan))
+        inputs = {
+            "neither": replace(dry, layers={}),
+            "layers": dry,
+            "weather": replace(both, layers={}),
+            "both": both,
+        }
+        for model in ("ca-lstm", "ca-lightgbm"):
+            for given, history in inputs.items():
+                yield Figure(
+                    f"milan/{name}, {model}, {given}", backtest(model, history, test_hours).scores.mae, "MAE"
+                )
+        reseeded = backtest("ca-lstm:seed=1", inputs["neither"], test_hours)
+        yield Figure(f"milan/{name}, ca-lstm, neither, another seed", reseeded.scores.mae, "MAE")
+
+
+PARTS = {part.__name__: part for part in (layers, scale, types, autoencoder, explain, milan)}
+
+
+def run(options):
+    if unknown := set(options.only or ()) - set(PARTS):
+        raise SystemExit(f"There is no part {unknown.pop()!r}; choose from: {', '.join(PARTS)}.")
+    for name in options.only or PARTS:
+        yield from PARTS[name]()
