@@ -125,9 +125,9 @@ class DriftJudge:
             score = (_NOMINAL_COVERAGE - covered) / (_NOMINAL_COVERAGE - _LOWEST_COVERAGE)
             yield _Verdict("coverage", names[area], max(score, 0), f"the 80% intervals cover {covered:.0%}")
 
-        ratios = errors / _positive(series["persistence"])
-        allowed = _WORST_SKILL_RATIO * np.fmax(median(ratios[week_ago], _FEWEST_SCORED_HOURS), 1)
-        for area, ratio in _known(median(ratios[today], _FEWEST_SCORED_HOURS)):
+        before, now = (_against(errors[day], series["persistence"][day]) for day in (week_ago, today))
+        allowed = _WORST_SKILL_RATIO * np.fmax(before, 1)
+        for area, ratio in _known(now):
             detail = f"the error is {ratio:.1f} times that of persistence"
             yield _Verdict("skill", names[area], ratio / allowed[area], detail)
 
@@ -141,6 +141,12 @@ def _weather(scores: Floats, change: Floats) -> Iterator[_Verdict]:
             f"{list(WEATHER_CHANGES)[worst]} is {abs(change[worst]):.0f} {_side(change[worst])} the usual"
         )
         yield _Verdict("weather", CITY, max(score, 0), detail)
+
+
+def _against(errors: Floats, persistence: Floats) -> Floats:
+    """The typical hour's ratio or the whole day's, if less: persistence is hard to beat at night."""
+    typical = median(errors / _positive(persistence), _FEWEST_SCORED_HOURS)
+    return np.minimum(typical, np.nansum(errors, axis=0) / _positive(np.nansum(persistence, axis=0)))
 
 
 def _series(reports: Mapping[int, Report], last: int, name: str, width: int) -> Floats:

@@ -79,7 +79,13 @@ class Registry:
     def frames(self) -> Frames:
         return Frames(self.city)
 
-    def register(self, model: Model, tags: Mapping[str, str] = {}, extras: Path | None = None) -> str:
+    def register(
+        self,
+        model: Model,
+        tags: Mapping[str, str] = {},
+        metrics: Mapping[str, float] = {},
+        extras: Path | None = None,
+    ) -> str:
         """Log the model, with the files in `extras`, as a new version, and return its number."""
         card = model.card
         facts = {
@@ -103,7 +109,7 @@ class Registry:
             run = self.client.create_run(self._experiment(), run_name=card.name).info
             self.client.log_batch(
                 run.run_id,
-                [Metric(name, score, run.start_time, 0) for name, score in scores.items()],
+                [Metric(name, score, run.start_time, 0) for name, score in {**scores, **metrics}.items()],
                 [Param(name, str(value)) for name, value in settings.items()],
             )
             self.client.log_artifacts(run.run_id, f"{scratch}/pyfunc", "model")

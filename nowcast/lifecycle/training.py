@@ -1,5 +1,6 @@
 """Fit on the stored frames, and register. `train` runs the steps in a row; the DAG runs them as tasks."""
 
+import json
 import tempfile
 import time
 import uuid
@@ -12,6 +13,7 @@ import numpy as np
 
 from nowcast.city.file import City
 from nowcast.errors import NowcastError
+from nowcast.evaluation.explain import rank_inputs
 from nowcast.frames.derive import Frames
 from nowcast.hours import DAY_HOURS
 from nowcast.inputs import load_history, stored_hours
@@ -22,6 +24,7 @@ from nowcast.lifecycle.registry import Registered, Registry, RegistryError, Vers
 from nowcast.models.history import History
 from nowcast.models.model import MIN_TRAINING_HOURS, Model, fit_model
 from nowcast.models.table import ENSEMBLE, MEMBERS, check_name
+from nowcast.monitoring import log
 
 _LAST_CUTOFF = "last_training_hour"
 
@@ -56,7 +59,10 @@ class Round:
             model = fit_model(name, self._history, self._previous(name))
         with tempfile.TemporaryDirectory() as extras:
             plot_fit(model, self._history, self.registry.frames.unit, Path(extras, "fit.png"))
-            return Registered(self.registry.register(model, {"round": self._key}, Path(extras)), model)
+            shares = self._explain(model, Path(extras, "shap.json"))
+            return Registered(
+                self.registry.register(model, {"round": self._key}, shares, Path(extras)), model
+            )
 
     def finish(self) -> list[str]:
         """Settle the trial that is under way if it is complete, then put this round's best forward."""
@@ -71,6 +77,15 @@ class Round:
         frames = self.registry.frames
         hours = range(stored_hours(frames).start, self._cutoff)
         return load_history(frames, hours[-frames.city.training.window_days * DAY_HOURS :])
+
+    def _explain(self, model: Model, path: Path) -> dict[str, float]:
+        try:
+            ranking = rank_inputs(model, self._history)
+        except Exception as error:  # a good fit is worth more than its explanation
+            log.warning("the version has no SHAP ranking", family=model.card.name, reason=repr(error))
+            return {}
+        path.write_text(json.dumps(ranking.as_dict(), indent=1), encoding="utf-8")
+        return ranking.metrics()
 
     def _previous(self, name: str) -> Model | None:
         """The family's last fit, to start from."""

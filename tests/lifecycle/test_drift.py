@@ -28,7 +28,7 @@ def signals(report):
 
 
 def test_two_ordinary_weeks_raise_no_alarm_and_then_a_fall_in_one_district_does(zoned):
-    zoned.train("seasonal")
+    zoned.train("ca-lightgbm")
     live = zoned.start()
     zoned.pass_hours(14 * 24, live=live)
     assert not zoned.topics["drift"]

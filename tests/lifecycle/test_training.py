@@ -45,6 +45,8 @@ def test_by_default_every_family_and_their_blend_is_registered_and_loads_as_a_py
     run = registry.client.get_run(registry.version("1").run_id)
     assert {"data_start", "data_end", "hidden"} <= set(run.data.params)
     assert run.data.metrics["validation_mae"] < run.data.metrics["validation_persistence_mae"]
+    for version in registry.versions():
+        assert registry.client.get_run(version.run_id).data.metrics["shap_history"] > 0
     assert Path(run.info.artifact_uri.removeprefix("file://"), "fit.png").stat().st_size > 10_000
 
 
