@@ -5,10 +5,12 @@ from pathlib import Path
 from zoneinfo import ZoneInfo
 
 import numpy as np
+import structlog
 
 from benchmarks.figure import Figure, at_least, at_most, real_data
 from nowcast.city.file import load_city
 from nowcast.city.sites import load_sites
+from nowcast.city.weather import QUANTITIES
 from nowcast.city.zones import load_zones
 from nowcast.demo.backfill import backfill
 from nowcast.demo.simulation import Simulation, write_simulated_city
@@ -17,7 +19,7 @@ from nowcast.feed.drift import DriftJudge
 from nowcast.feed.live import Live
 from nowcast.frames.derive import Frames
 from nowcast.frames.ingest import ingest, store_records
-from nowcast.hours import WEEK_HOURS
+from nowcast.hours import WEEK_HOURS, time_of
 from nowcast.inputs import load_history, stored_hours
 from nowcast.lifecycle.ledger import Report
 from nowcast.lifecycle.registry import Registry
@@ -35,6 +37,7 @@ REAL = {
 
 
 def run(options):
+    structlog.configure(wrapper_class=structlog.make_filtering_bound_logger("error"))
     parts = {"ordinary": ordinary_weeks, "fall": falls, **{name: real(name) for name in REAL}}
     for name in options.only or parts:
         yield from parts[name]()
@@ -100,6 +103,11 @@ def falls():
                     wait = hour + 1 - start
                     break
             waits.append(wait)
+            if wait > 3:
+                rain = shifted.weather[start - usual.start :][:3, list(QUANTITIES).index("precipitation_mm")]
+                print(
+                    f"  {time_of(start):%a %H:%M} UTC, {name}: {wait} hours, with {rain.sum():.1f} mm of rain"
+                )
     yield at_most("simulated: hours to catch a 30% fall in a district, median", np.median(waits), "hours", 3)
     caught = 100 * np.mean(np.array(waits) <= 3)
     yield at_least(f"simulated: falls caught within 3 hours, of {len(waits)}", caught, "%", 100)
