@@ -1,26 +1,35 @@
 """What aggregators tell the assembler. Each message replaces the last one with its key."""
 
-from dataclasses import asdict, dataclass
+from typing import Any
 
 import orjson
 import polars as pl
 
-from nowcast.records.messages import encode
+from nowcast.frames.assembly import Partial
+from nowcast.frames.frontier import Progress
+from nowcast.frames.windows import Checkpoint
 
 
-@dataclass(frozen=True)
-class Stamp:
-    partition: int
-    offset: int  # everything in the partition before this offset is included
-    hour: int  # the hour counted; for a message without counts, the first hour that is not over
+def encode_partial(partial: Partial) -> tuple[bytes, bytes]:
+    """The key and the value: a line of JSON, then the table as Arrow IPC."""
+    header = {name: getattr(partial, name) for name in ("partition", "hour", "offset", "sample")}
+    table = partial.table.write_ipc_stream(None, compression="zstd").getvalue()
+    return f"{partial.partition}/{partial.hour}".encode(), orjson.dumps(header) + b"\n" + table
 
 
-def encode_partial(stamp: Stamp, counts: pl.DataFrame | None) -> tuple[bytes, bytes]:
-    """The key and the value."""
-    key = f"{stamp.partition}/{'progress' if counts is None else stamp.hour}"
-    return key.encode(), orjson.dumps(asdict(stamp)) + b"\n" + (b"" if counts is None else encode(counts))
+def encode_progress(partition: int, progress: Progress) -> tuple[bytes, bytes]:
+    return f"{partition}/progress".encode(), orjson.dumps({"partition": partition, "progress": progress})
 
 
-def decode_partial(value: bytes) -> tuple[Stamp, pl.DataFrame | None]:
-    header, _, body = value.partition(b"\n")
-    return Stamp(**orjson.loads(header)), pl.read_ipc_stream(body) if body else None
+def decode(value: bytes) -> Partial | tuple[int, Progress]:
+    line, _, table = value.partition(b"\n")
+    header = orjson.loads(line)
+    if table:
+        return Partial(table=pl.read_ipc_stream(table), **header)
+    progress = header["progress"]
+    held_rows = tuple(map(tuple, progress["held_rows"]))
+    return header["partition"], Progress(as_checkpoint(progress["state"]), progress["first_open"], held_rows)
+
+
+def as_checkpoint(fields: dict[str, Any]) -> Checkpoint:
+    return Checkpoint(**{**fields, "votes": tuple(fields["votes"])})

@@ -1,41 +1,48 @@
 """Files onto Kafka, in time order."""
 
 from collections.abc import Sequence
+from contextlib import closing
 from pathlib import Path
 
+import orjson
 import polars as pl
 
 from nowcast.city.file import City
-from nowcast.city.sites import load_sites
-from nowcast.frames.ingest import Loaded
-from nowcast.hours import HOUR_MS
-from nowcast.records.messages import END_OF_REPLAY, encode
-from nowcast.records.signalling import read_signalling
-from nowcast.records.weather import read_weather
+from nowcast.frames.ingest import Loaded, read_files
+from nowcast.frames.spool import RecordSpool
+from nowcast.hours import HOUR_MS, MINUTE_MS, time_of
+from nowcast.records.sites import load_sites
 from streams.clients import Broker
-
-_MESSAGE_ROWS = 20_000
+from streams.sender import Sender
 
 
 def replay(city: City, paths: Sequence[Path], weather: Sequence[Path] = ()) -> Loaded:
-    loaded, sites = Loaded(), load_sites(city)
-    reports = [read_weather(path, city.timezone, loaded.rejected) for path in weather]
-    batches = [batch for path in paths for batch in read_signalling(path, city, sites, loaded.rejected)]
-    broker = Broker(city)
-    producer, partitions = broker.producer(), len(broker.partitions("signalling"))
-    for records in reports:
-        loaded.weather_rows += len(records)
-        for rows in records.iter_slices(_MESSAGE_ROWS):
-            producer.send("weather", encode(rows))
-    if batches:
-        records = pl.concat(batches).with_columns(hour=pl.col("time") // HOUR_MS).sort("time")
-        loaded.rows, loaded.hours = len(records), records["hour"].n_unique()
-        groups = records.group_by("hour", partition=pl.col("site") % partitions, maintain_order=True)
-        for (_, partition), group in groups:
-            named = group.select("time", site=sites.ids.gather(group["site"]), value="value")
-            for rows in named.iter_slices(_MESSAGE_ROWS):
-                producer.send("signalling", encode(rows), partition=partition)
-        for partition in range(partitions):
-            producer.send("signalling", END_OF_REPLAY, partition=partition)
-    producer.confirm()
+    """Nothing is sent unless all the files can be read."""
+    with RecordSpool(city.folder) as spool:
+        loaded, reports = read_files(city, load_sites(city), paths, weather, spool, keep_ids=True)
+        with closing(Sender(city, patient=False)) as sender, sender.broker.explaining():
+            for records in reports:
+                sender.weather(records)
+            sender.confirm()
+            if hours := spool.hours:
+                if hours[0] < (first_open := _first_open(sender.broker)):
+                    loaded.notes.append(
+                        f"The hours before {time_of(first_open).isoformat()} are sealed, so their rows will "
+                        "be late and change nothing. To revise those hours, use `ingest`."
+                    )
+                for hour in hours:
+                    sender.records(pl.concat(spool.tables(hour)))
+                if (minute := spool.end_minute()) < 60:
+                    loaded.note_open_end(hours[-1], minute)
+                sender.end(hours[-1] * HOUR_MS + minute * MINUTE_MS)
+                sender.confirm()
+    loaded.hours = len(hours)
     return loaded
+
+
+def _first_open(broker: Broker) -> int:
+    with closing(broker.consumer("aggregators")) as consumer:
+        commits = [consumer.committed(one, metadata=True) for one in broker.partitions("signalling")]
+    return max(
+        (orjson.loads(one.metadata)["first_open"] for one in commits if one and one.metadata), default=0
+    )

@@ -10,3 +10,4 @@ QUANTITIES: dict[str, tuple[float, float]] = {
     "precipitation_mm": (0, 500),
     "precipitation_type": (0, 3),  # none, rain, freezing or mixed, snow
 }
+PRECIPITATION_TYPES = {"none": 0, "rain": 1, "freezing": 2, "mixed": 2, "sleet": 2, "snow": 3}

@@ -41,9 +41,15 @@ def replay(files: Files = None, weather: Weather = None, city: CityFile = CITY_F
 
 def _report(loaded: "Loaded", files: list[Path] | None, outcome: str) -> None:
     typer.echo(f"Read {loaded.rows:,} signalling rows and {loaded.weather_rows:,} weather rows: {outcome}.")
-    for reason, rows in loaded.rejected.most_common():
-        typer.echo(f"Rejected {rows:,} {'row' if rows == 1 else 'rows'}: {reason}.")
+    rejections = [
+        f"{rows:,} {'row' if rows == 1 else 'rows'}: {reason}"
+        + (f" ({loaded.rejected.examples[reason]})" if reason in loaded.rejected.examples else "")
+        for reason, rows in loaded.rejected.most_common()
+    ]
+    for line in [*(f"Rejected {rejection}." for rejection in rejections), *loaded.notes]:
+        typer.echo(line)
     if not (loaded.rows if files else loaded.weather_rows):
+        cause = f" Rejected {rejections[0]}." if rejections else ""
         raise NowcastError(
-            "No usable row was found; name a file whose columns and sites match the city file."
+            f"No usable row was found.{cause} Name a file whose columns and sites match the city file."
         )

@@ -4,7 +4,9 @@ from typing import Annotated
 
 import typer
 
+from nowcast.cli.monitored import MetricsHost, MetricsPort, start_monitor
 from nowcast.cli.options import CITY_FILE, CityFile, open_city
+from nowcast.cli.ports import LOOPBACK
 
 app = typer.Typer()
 
@@ -18,16 +20,22 @@ def broker(port: Annotated[int, typer.Option(min=1, max=65535)] = 9092) -> None:
 
 
 @app.command()
-def aggregate(city: CityFile = CITY_FILE) -> None:
+def aggregate(
+    metrics_host: MetricsHost = LOOPBACK, metrics_port: MetricsPort = None, city: CityFile = CITY_FILE
+) -> None:
     """Count signalling from Kafka. Run any number of these."""
     from streams.aggregator import Aggregator
 
-    Aggregator(open_city(city)).run()
+    place = open_city(city)
+    Aggregator(place, start_monitor("aggregator", place, metrics_host, metrics_port)).run()
 
 
 @app.command()
-def assemble(city: CityFile = CITY_FILE) -> None:
+def assemble(
+    metrics_host: MetricsHost = LOOPBACK, metrics_port: MetricsPort = None, city: CityFile = CITY_FILE
+) -> None:
     """Join the aggregators' counts into stored frames. Run one of these."""
     from streams.assembler import Assembler
 
-    Assembler(open_city(city)).run()
+    place = open_city(city)
+    Assembler(place, start_monitor("assembler", place, metrics_host, metrics_port)).run()

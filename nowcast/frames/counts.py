@@ -1,37 +1,46 @@
 """Site counts: the record of truth, from which frames are derived."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
 
+import numpy as np
 import polars as pl
 
-from nowcast.hours import HOUR_MS, MINUTE_MS
+from nowcast.arrays import Floats, Ints
 
 KEY = ("minute", "site")
+PARTIAL = "partial"
+SPLIT_DEVICES = "split-devices"
 
 
 @dataclass(frozen=True)
 class HourCounts:
-    """One hour. `table` has `minute` (the slot's start), `site` (a position), `total` and `rows`."""
+    """One hour. `table` has `minute` (a slot's start), `site` (a position), `total`, `rows`, `from_file`.
+
+    `total` is the sum of the slot's values. For events, it is the devices whose last sighting in the
+    hour, up to the slot's end, was at the site.
+    """
 
     hour: int
     table: pl.DataFrame
     sites_version: str
     revision: int = 0
-    minutes: int = 60  # how much of the hour is in; under 60 while it runs
+    minutes: int = 60  # how much of the hour is in, in whole slots; under 60 while it runs
     flags: tuple[str, ...] = ()
+    sources: Mapping[str, int] = field(default_factory=dict)  # the rows that came from each partition
 
 
-def count(records: pl.DataFrame, slot_minutes: int) -> dict[int, pl.DataFrame]:
-    """Good records as a table of counts per hour."""
-    slot_ms = slot_minutes * MINUTE_MS
-    counts = records.group_by(
-        hour=pl.col("time") // HOUR_MS,
-        minute=(pl.col("time") % HOUR_MS // slot_ms * slot_minutes).cast(pl.Int8),
-        site="site",
-    ).agg(total=pl.col("value").sum(), rows=pl.len().cast(pl.Int64))
-    hours = counts.partition_by("hour", as_dict=True, include_key=False)
-    return {hour: table for (hour,), table in hours.items()}
+def as_table(totals: Floats | Ints, rows: Ints, slot_minutes: int) -> pl.DataFrame:
+    """Arrays of (slots, sites) as a table of counts."""
+    slot, site = np.nonzero((rows != 0) | (totals != 0))
+    return pl.DataFrame(
+        {
+            "minute": (slot * slot_minutes).astype(np.int8),
+            "site": site.astype(np.int32),
+            "total": totals[slot, site].astype(np.float64),
+            "rows": rows[slot, site].astype(np.int64),
+        }
+    )
 
 
 def add(tables: Iterable[pl.DataFrame]) -> pl.DataFrame:

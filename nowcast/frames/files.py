@@ -3,6 +3,7 @@
 import io
 import os
 import uuid
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, Literal
 
@@ -58,8 +59,29 @@ class Files:
 
     def names(self, folder: str) -> list[str]:
         """What is directly in `folder`, in order."""
+        return sorted(entry.base_name for entry in self._entries(folder))
+
+    def stamps(self, folder: str) -> dict[str, str]:
+        """For each name in `folder`, text that changes whenever the file does."""
+        if isinstance(self._system, fs.LocalFileSystem):
+            stamps = {}
+            with suppress(FileNotFoundError), os.scandir(f"{self._root}/{folder}") as entries:
+                for entry in entries:
+                    if not entry.name.startswith("."):
+                        with suppress(FileNotFoundError):
+                            stamps[entry.name] = (
+                                f"{entry.stat().st_size} {entry.stat().st_mtime_ns} {entry.inode()}"
+                            )
+            return stamps
+        return {entry.base_name: f"{entry.size} {entry.mtime_ns}" for entry in self._entries(folder)}
+
+    def _entries(self, folder: str) -> list[fs.FileInfo]:
         entries = self._system.get_file_info(fs.FileSelector(f"{self._root}/{folder}", allow_not_found=True))
-        return sorted(entry.base_name for entry in entries if not entry.base_name.startswith("."))
+        return [entry for entry in entries if not entry.base_name.startswith(".")]
+
+    def delete(self, name: str) -> None:
+        with suppress(FileNotFoundError):
+            self._system.delete_file(f"{self._root}/{name}")
 
     def delete_folder(self, folder: str) -> None:
         self._system.delete_dir(f"{self._root}/{folder}")

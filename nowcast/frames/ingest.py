@@ -1,19 +1,25 @@
 """Files into the store, with no broker."""
 
-from collections import Counter, defaultdict
+import time
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+import numpy as np
 import polars as pl
 
 from nowcast.city.file import City
-from nowcast.city.sites import Sites, load_sites
+from nowcast.city.sites import Sites
 from nowcast.errors import NowcastError
-from nowcast.frames.counts import KEY, HourCounts, add, are_equal, count, disagreements
+from nowcast.frames.counts import KEY, PARTIAL, HourCounts, are_equal, disagreements
+from nowcast.frames.spool import RecordSpool, Spool
 from nowcast.frames.store import Store
+from nowcast.frames.tallies import new_tally, without_ids
 from nowcast.hours import time_of
+from nowcast.records.rejections import STRAY, Rejected
 from nowcast.records.signalling import read_signalling
+from nowcast.records.sites import load_sites
 from nowcast.records.weather import read_weather
 
 
@@ -24,19 +30,52 @@ class Loaded:
     rows: int = 0
     hours: int = 0
     weather_rows: int = 0
-    rejected: Counter[str] = field(default_factory=Counter)
+    rejected: Rejected = field(default_factory=Rejected)
+    notes: list[str] = field(default_factory=list)
+
+    def note_open_end(self, hour: int, minute: int) -> None:
+        self.notes.append(f"The files end at {time_of(hour, minute).isoformat()}, so that hour stays open.")
+
+
+def read_files(
+    city: City,
+    sites: Sites,
+    paths: Sequence[Path],
+    weather: Sequence[Path],
+    spool: RecordSpool,
+    keep_ids: bool,
+) -> tuple[Loaded, list[pl.DataFrame]]:
+    """Put the good signalling records in `spool`, and return the good weather records."""
+    loaded, now_ms = Loaded(), int(time.time() * 1000)
+    reports = [read_weather(path, city.timezone, loaded.rejected, now_ms) for path in weather]
+    loaded.weather_rows = sum(map(len, reports))
+    for records in read_signalling(paths, city, sites, loaded.rejected, now_ms):
+        spool.add(records if keep_ids else without_ids(records))
+        loaded.rows += len(records)
+    for hour, rows in spool.drop_strays().items():
+        loaded.rows -= rows
+        loaded.rejected[STRAY] += rows
+        loaded.rejected.examples[STRAY] = f"the hour from {time_of(hour).isoformat()}"
+    if sites.misplaced:
+        loaded.notes.append(
+            f"Masts left out, as they are at (0, 0) or far from the grid: {len(sites.misplaced):,}, "
+            f"such as site {sites.misplaced[0]}. Check their lon and lat."
+        )
+    return loaded, reports
 
 
 def ingest(city: City, paths: Sequence[Path], weather: Sequence[Path] = (), replace: bool = False) -> Loaded:
     """The files add together. Nothing is written unless all of them can be read."""
-    loaded, sites, store = Loaded(), load_sites(city), Store(city)
-    reports = [read_weather(path, city.timezone, loaded.rejected) for path in weather]
-    batches = (batch for path in paths for batch in read_signalling(path, city, sites, loaded.rejected))
-    loaded.rows, loaded.hours = store_records(city, sites, batches, replace)
-    for records in reports:
-        with store.lock:
+    sites, store = load_sites(city), Store(city)
+    with RecordSpool(city.folder) as spool:
+        loaded, reports = read_files(city, sites, paths, weather, spool, keep_ids=False)
+        writer = _Writer(city, sites, spool, replace)
+        loaded.hours = writer.write()
+        if writer.end_minute < 60:
+            loaded.note_open_end(spool.hours[-1], writer.end_minute)
+    with store.lock:
+        for records in reports:
             store.weather.write(records)
-        loaded.weather_rows += len(records)
     return loaded
 
 
@@ -44,39 +83,79 @@ def store_records(
     city: City, sites: Sites, batches: Iterable[pl.DataFrame], replace: bool = False
 ) -> tuple[int, int]:
     """Count good records, in any order, into the store. Returns the rows read and the hours changed."""
-    rows, parts = 0, defaultdict(list)
-    for records in batches:
-        rows += len(records)
-        for hour, table in count(records, city.signalling.slot_minutes).items():
-            parts[hour].append(table)
-    store = Store(city)
-    with store.lock:
-        revised = [_revise(store, sites, hour, add(parts.pop(hour)), replace) for hour in sorted(parts)]
-        changed = [counts for counts in revised if counts]
-        store.counts.write(changed, sites)
-    return rows, len(changed)
+    rows = 0
+    with RecordSpool(city.folder) as spool:
+        for records in batches:
+            spool.add(without_ids(records))
+            rows += len(records)
+        return rows, _Writer(city, sites, spool, replace).write()
 
 
-def _revise(store: Store, sites: Sites, hour: int, table: pl.DataFrame, replace: bool) -> HourCounts | None:
-    """The hour's next revision, or None if the store already holds all of `table`."""
-    stored = store.counts.read(hour)
-    if stored is None:
-        return HourCounts(hour, table, sites.version)
-    ids = store.counts.sites(stored.sites_version).ids.gather(stored.table["site"])
-    old = stored.table.with_columns(site=sites.positions(ids))
-    if old["site"].has_nulls():
-        raise NowcastError(
-            f"{time_of(hour).isoformat()} is stored with sites that the site table no longer has; "
-            "ingest that hour with the earlier table."
+class _Writer:
+    def __init__(self, city: City, sites: Sites, spool: RecordSpool, may_replace: bool) -> None:
+        self._city, self._sites, self._spool, self._may_replace = city, sites, spool, may_replace
+        self._store = Store(city)
+        self.end_minute = self._find_end() if spool.hours else 60
+
+    def write(self) -> int:
+        """Every hour is checked against the store before any is written. Returns the hours changed."""
+        changed: dict[str, list[HourCounts]] = defaultdict(list)  # by site table
+        tables, hours = {}, self._spool.hours
+        with self._store.lock, Spool(self._city.folder) as staged:
+            for hour in hours:
+                new, sites = self._count(hour, hours), self._sites
+                if stored := self._store.counts.read(hour):
+                    sites, old, table = self._store.counts.on_one_table(stored, new.table, sites)
+                    revised = self._revise(replace(stored, table=old), replace(new, table=table), sites)
+                    if revised is None:
+                        continue
+                    new = revised
+                staged.put(hour, new.table)
+                changed[sites.version].append(replace(new, table=new.table.clear()))
+                tables[sites.version] = sites
+            for version, news in changed.items():
+                whole = (replace(new, table=next(staged.tables(new.hour))) for new in news)
+                self._store.counts.write(whole, tables[version])
+        return sum(map(len, changed.values()))
+
+    def _count(self, hour: int, hours: list[int]) -> HourCounts:
+        tally = new_tally(self._city.signalling, len(self._sites))
+        for records in self._spool.tables(hour):
+            tally.add(records)
+        step = self._city.signalling.slot_minutes
+        end = self.end_minute if hour == hours[-1] else 60
+        minutes = end // step * step
+        table = (
+            tally.table().filter(pl.col("minute") < end).with_columns(from_file=pl.col("minute") < minutes)
         )
-    clashes = disagreements(old, table)
-    if len(clashes) and not replace:
-        clash = clashes.row(0, named=True)
-        raise NowcastError(
-            f"Site {sites.ids[clash['site']]} at {time_of(hour, clash['minute']).isoformat()} "
-            "is already stored with another value. Nothing was written; use --replace to store a revision."
-        )
-    merged = pl.concat([old.join(table, on=KEY, how="anti"), table]).sort(KEY)
-    if are_equal(old, merged) and stored.minutes == 60:
-        return None
-    return HourCounts(hour, merged, sites.version, stored.revision + 1)
+        flags = (PARTIAL,) if hour == hours[0] and self._spool.begins_mid_hour() else ()
+        return HourCounts(hour, table, self._sites.version, minutes=minutes, flags=flags)
+
+    def _find_end(self) -> int:
+        before = self._store.counts.read(self._spool.hours[-1] - 1)
+        rows = before and np.bincount(before.table["minute"].to_numpy(), before.table["rows"].to_numpy(), 60)
+        return self._spool.end_minute(None if rows is None else rows.astype(np.int64))
+
+    def _revise(self, old: HourCounts, new: HourCounts, sites: Sites) -> HourCounts | None:
+        """The hour with the new counts in it, or None if the store already holds all of them."""
+        if self._city.signalling.kind == "events":
+            # The stored counts name no devices, so nothing can be added to them.
+            settled = pl.col("minute") < old.minutes
+            merged, minutes = new.table, new.minutes
+            both = pl.concat([old.table.filter(settled), new.table.filter(settled)])
+            clashes = both.filter(~pl.struct(*KEY, "total", "rows").is_duplicated())
+        else:
+            merged = pl.concat([old.table.join(new.table, on=KEY, how="anti"), new.table]).sort(KEY)
+            minutes, clashes = max(old.minutes, new.minutes), disagreements(old.table, new.table)
+        if len(clashes) and not self._may_replace:
+            clash = clashes.row(0, named=True)
+            raise NowcastError(
+                f"Site {sites.ids[clash['site']]} at {time_of(new.hour, clash['minute']).isoformat()} "
+                "is already stored with another value. Nothing was written; to store a revision, "
+                "name all the files of that hour and use --replace."
+            )
+        if old.minutes >= minutes and are_equal(old.table, merged):
+            return None
+        flags = new.flags if old.minutes == 60 and PARTIAL in old.flags else ()
+        revision = old.revision + (old.minutes == 60)
+        return HourCounts(new.hour, merged, sites.version, revision, minutes, flags, old.sources)

@@ -17,7 +17,7 @@ _MANIFEST = "store.json"
 class Store:
     def __init__(self, city: City) -> None:
         self.files = Files(city.store or str(city.folder / "store"))
-        self.counts = CountStore(self.files)
+        self.counts = CountStore(self.files, city.signalling.masts)
         self.weather = WeatherStore(self.files)
         self.forecasts = ForecastStore(self.files)
         # Held while reading, changing and writing back, so that writers on one machine take turns.

@@ -1,23 +1,204 @@
-"""Records as message bytes: an Arrow IPC stream, or JSON lines."""
+"""Records as message bytes: one JSON object, JSON lines, or Arrow IPC."""
 
-import io
+import itertools
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
 
+import numpy as np
+import orjson
 import polars as pl
+import pyarrow.ipc
 
-END_OF_REPLAY = b'{"nowcast":"end-of-replay"}'
-_ARROW_MAGIC = b"\xff\xff\xff\xff"
+from nowcast.city.feeds import Columns
+
+MAX_MESSAGE_BYTES = 32 * 2**20
+MAX_MESSAGE_ROWS = 2_000_000
+_END = "end-of-replay"
+_ARROW_STREAM, _ARROW_FILE = b"\xff\xff\xff\xff", b"ARROW1"
+_LINES_WORTH_A_TABLE_BYTES = 20_000
+_NOT_AN_OBJECT = "not a JSON object"
 
 
 def encode(rows: pl.DataFrame) -> bytes:
-    return rows.write_ipc_stream(None).getvalue()
+    return rows.write_ipc_stream(None, compat_level=pl.CompatLevel.oldest()).getvalue()
 
 
-def decode(message: bytes | None) -> pl.DataFrame | None:
-    """The message's rows, or None if it holds no table."""
-    if not message:
-        return None
-    read = pl.read_ipc_stream if message.startswith(_ARROW_MAGIC) else pl.read_ndjson
+def encode_end(until_ms: int) -> bytes:
+    """The marker that says that nothing stamped before `until_ms` is still to come."""
+    return orjson.dumps({"nowcast": _END, "until": until_ms})
+
+
+@dataclass(frozen=True)
+class Decoded:
+    """A run of messages. Each is named by its index in the run."""
+
+    tables: list[pl.DataFrame]  # `message`, and those of the wanted columns that were found
+    faults: list[tuple[int, str]]  # a message or line that holds no record, and why
+    ends: list[tuple[int, int | None]]  # an end marker, and its `until`
+
+
+def decode(messages: Sequence[bytes | None], names: Sequence[str]) -> Decoded:
+    """The columns `names` of many messages at once."""
+    objects: list[dict[str, Any]] = []
+    sources: list[int] = []
+    tables: list[tuple[int, pl.DataFrame]] = []
+    decoded = Decoded([], [], [])
+    for index, message in enumerate(messages):
+        record = None
+        if message and message[0] == 0x7B and len(message) < _LINES_WORTH_A_TABLE_BYTES:  # "{"
+            try:  # noqa: SIM105 (`suppress` costs as much as the parsing)
+                record = orjson.loads(message)
+            except orjson.JSONDecodeError:
+                pass
+        if record is not None and "nowcast" not in record:
+            objects.append(record)
+            sources.append(index)
+            continue
+        for part in _parts(message, names):
+            if isinstance(part, pl.DataFrame):
+                tables.append((index, part))
+            elif isinstance(part, str):
+                decoded.faults.append((index, part))
+            elif part.get("nowcast") == _END:
+                until = part.get("until")
+                decoded.ends.append((index, until if isinstance(until, int) and until > 0 else None))
+            else:
+                objects.append(part)
+                sources.append(index)
+    if objects:
+        columns = [_column(name, [record.get(name) for record in objects]) for name in _found(names, objects)]
+        decoded.tables.append(pl.DataFrame([pl.Series("message", sources, pl.Int32), *columns]))
+    decoded.tables.extend(_joined(tables))
+    return decoded
+
+
+def _parts(message: bytes | None, names: Sequence[str]) -> Iterator[pl.DataFrame | dict[str, Any] | str]:
+    """What a message holds: a table, objects, or reasons."""
+    if not message or message.isspace():
+        yield "empty message"
+    elif len(message) <= MAX_MESSAGE_BYTES and message.startswith((_ARROW_STREAM, _ARROW_FILE)):
+        yield _arrow_table(message, names)
+    elif len(message) > MAX_MESSAGE_BYTES or message.count(b"\n") > MAX_MESSAGE_ROWS:
+        yield "message is too large"
+    elif (table := _uniform_lines(message, names)) is not None:
+        yield table
+    elif b"\n" not in message or (whole := _object(message)) == "not valid JSON":
+        yield from (_object(line) for line in message.split(b"\n") if line.strip())
+    else:
+        yield whole
+
+
+def _object(text: bytes) -> dict[str, Any] | str:
     try:
-        return read(io.BytesIO(message))
-    except (pl.exceptions.PolarsError, OSError):
+        record = orjson.loads(text)
+    except orjson.JSONDecodeError:
+        try:
+            # Python's json writes NaN and Infinity. Reading them lets the checks name the fault.
+            record = json.loads(text.decode("utf-8-sig"))
+            orjson.dumps(record)
+        except UnicodeDecodeError:
+            return "not valid UTF-8"
+        except (ValueError, TypeError, RecursionError):
+            return "not valid JSON"
+    return record if isinstance(record, dict) else _NOT_AN_OBJECT
+
+
+def _uniform_lines(message: bytes, names: Sequence[str]) -> pl.DataFrame | None:
+    """A long run of JSON lines that all have the fields of the first, read in columns."""
+    if len(message) < _LINES_WORTH_A_TABLE_BYTES:
         return None
+    first = _object(message.partition(b"\n")[0])
+    if isinstance(first, str):
+        return None
+    schema = {name: _type_in_lines(name, first[name]) for name in names if name in first}
+    with suppress(pl.exceptions.PolarsError):
+        table = pl.read_ndjson(message, schema=schema)
+        if schema and not any(column.has_nulls() for column in table):
+            return table
+    return None
+
+
+def _type_in_lines(name: str, example: object) -> type[pl.DataType]:
+    # A long id would lose digits as a float, and a later fraction would be cut from an integer.
+    is_id = isinstance(example, int) and not name.startswith(("time", "value"))
+    return pl.String if is_id or not isinstance(example, int | float) else pl.Float64
+
+
+def _arrow_table(message: bytes, names: Sequence[str]) -> pl.DataFrame | str:
+    try:
+        if message.startswith(_ARROW_FILE):
+            table = pyarrow.ipc.open_file(message).read_all()
+        else:
+            table = pyarrow.ipc.open_stream(message).read_all()
+        if len(table) > MAX_MESSAGE_ROWS:
+            return "message is too large"
+        wanted = table.select([name for name in names if name in table.column_names])
+        wanted.validate(full=True)
+        rows = pl.DataFrame(wanted)
+    except (pyarrow.ArrowException, OSError, KeyError, ValueError, pl.exceptions.PolarsError):
+        return "not valid Arrow IPC"
+    if not rows.width:
+        return "no known column"
+    if any(column.dtype.is_nested() or column.dtype in (pl.Time, pl.Duration, pl.Boolean) for column in rows):
+        return "a column is not text, numbers or time stamps"
+    return pl.DataFrame([_binary_as_text(column) for column in rows])
+
+
+def _binary_as_text(column: pl.Series) -> pl.Series:
+    if column.dtype != pl.Binary:
+        return column
+    try:
+        return column.cast(pl.String)
+    except pl.exceptions.PolarsError:
+        return column.bin.encode("hex")
+
+
+def _found(names: Sequence[str], objects: list[dict[str, Any]]) -> list[str]:
+    keys = set(itertools.chain.from_iterable(objects))
+    return [name for name in names if name in keys]
+
+
+def _column(name: str, values: list[Any]) -> pl.Series:
+    types = set(map(type, values)) - {type(None)}
+    if len(types) == 1 and types <= {int, float, str}:
+        with suppress(OverflowError, TypeError):
+            return pl.Series(name, values, {int: pl.Int64, float: pl.Float64, str: pl.String}[types.pop()])
+    return pl.Series(name, [None if value is None else str(value) for value in values], pl.String)
+
+
+def _joined(tables: list[tuple[int, pl.DataFrame]]) -> Iterator[pl.DataFrame]:
+    for _, run in itertools.groupby(tables, lambda numbered: numbered[1].schema):
+        indexes, alike = zip(*run, strict=True)
+        sources = np.repeat(np.array(indexes, np.int32), [len(table) for table in alike])
+        yield pl.concat(alike, rechunk=True).with_columns(message=sources)
+
+
+class Naming:
+    """Messages may use the feed's own column names or the standard ones. The feed's come first."""
+
+    def __init__(self, columns: Columns, of_devices: bool) -> None:
+        fields = ["time", "site", "lon", "lat", *(["device"] if of_devices else [])]
+        self._fields: Mapping[str, str] = {field: getattr(columns, field) for field in fields}
+        self._values = () if of_devices else columns.value
+        standard = [*fields, *([] if of_devices else ["value"])]
+        self.names = list(dict.fromkeys([*self._fields.values(), *self._values, *standard]))
+
+    def standardise(self, table: pl.DataFrame) -> pl.DataFrame:
+        """The rows as `check` takes them."""
+        columns: dict[str, pl.Expr] = {}
+        for field, own in self._fields.items():
+            found = [name for name in dict.fromkeys([own, field]) if name in table.columns]
+            if len(found) > 1 and table[own].has_nulls():
+                columns[field] = pl.coalesce(pl.col(found).cast(pl.String))
+            elif found or field in ("time", "device"):
+                columns[field] = pl.col(found[0]) if found else pl.repeat(None, pl.len())
+        own_values = [name for name in self._values if name in table.columns and name != "value"]
+        columns |= {f"value {name}": pl.col(name) for name in own_values}
+        if self._values:
+            columns["value"] = pl.col("value") if "value" in table.columns else pl.repeat(None, pl.len())
+        if own_values and "value" not in self._values:
+            columns["value"] = pl.when(pl.all_horizontal(pl.col(own_values).is_null())).then(columns["value"])
+        return table.select(**columns)

@@ -1,71 +1,151 @@
-"""Signalling records: one set of checks for files and for messages."""
+"""Signalling records: one set of checks for files and for messages.
 
-from collections import Counter
-from collections.abc import Iterator
+A good record has `time` in epoch milliseconds, `site` as a position in the site table, and a `value`
+or, in an `events` feed, a `device`.
+"""
+
+import re
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import polars as pl
 
 from nowcast.city.feeds import Columns
 from nowcast.city.file import City
-from nowcast.city.sites import Sites
+from nowcast.city.sites import Sites, plain_ids
 from nowcast.errors import NowcastError
+from nowcast.hours import HOUR_MS
+from nowcast.records import telecom_italia
 from nowcast.records.numbers import parse_numbers
-from nowcast.records.tables import BATCH_ROWS, read_table
+from nowcast.records.rejections import FUTURE, Rejected, first_reason
 from nowcast.records.times import parse_times
 
-_TELECOM_ITALIA = Columns(value=("sms_in", "sms_out", "calls_in", "calls_out", "internet"))
+FUTURE_TOLERANCE_MS = HOUR_MS
+_LARGEST_VALUE = 1e30  # so that no sum of values overflows
+_UNKNOWN_SITE = "unknown site"
 
 
-def check(rows: pl.DataFrame, columns: Columns, timezone: str, sites: Sites) -> pl.DataFrame:
-    """One row out per row in: `time` (epoch ms), `site` (position), `value`, and a `reason` if it is bad."""
-    values = pl.DataFrame([parse_numbers(rows[name]) for name in columns.value])
-    value = values.select(
-        value=pl.sum_horizontal(pl.all()),
-        blank=pl.all_horizontal(pl.all().is_null()),
-        negative=pl.min_horizontal(pl.all()) < 0,
-    )
-    parsed = parse_times(rows[columns.time], timezone).with_columns(
-        *value, site=sites.positions(rows[columns.site])
-    )
-    reason = (
-        pl.when(pl.col("site").is_null())
-        .then(pl.lit("unknown site"))
-        .when("blank")
-        .then(pl.lit("no value"))
-        .when(~pl.col("value").is_finite())
-        .then(pl.lit("value is not a finite number"))
-        .when("negative")
-        .then(pl.lit("negative value"))
-    )
-    return parsed.select("time", "site", "value", reason=pl.coalesce("reason", reason))
+def feed_columns(city: City) -> Columns:
+    return telecom_italia.COLUMNS if city.signalling.format else city.signalling.columns
 
 
-def keep_good(checked: pl.DataFrame, rejected: Counter[str]) -> pl.DataFrame:
-    """The rows without a `reason`. The others are counted in `rejected`."""
-    rejected.update(dict(checked["reason"].drop_nulls().value_counts().iter_rows()))
-    return checked.filter(pl.col("reason").is_null()).drop("reason")
+def check(rows: pl.DataFrame, city: City, sites: Sites, now_ms: int | pl.Series) -> pl.DataFrame:
+    """One record out per row in, with a `reason` if it is bad.
 
-
-def read_signalling(path: Path, city: City, sites: Sites, rejected: Counter[str]) -> Iterator[pl.DataFrame]:
-    """A file's good records, in batches."""
-    if city.signalling.format == "telecom-italia":
-        columns, batches = _TELECOM_ITALIA, _read_telecom_italia(path)
+    `rows` has `time`, `site` or `lon` and `lat` or all three, and `device` or else any number of values.
+    """
+    records = parse_times(rows["time"], city.timezone).with_columns(*_places(rows, sites))
+    faults = [] if city.simulated else [(pl.col("time") > now_ms + FUTURE_TOLERANCE_MS, FUTURE)]
+    if city.signalling.kind == "events":
+        measure = "device"
+        records = records.with_columns(device=rows["device"].cast(pl.String))
+        faults.append((pl.col("device").is_null() | (pl.col("device") == ""), "no device"))
     else:
-        columns = city.signalling.columns
-        names = [columns.time, columns.site, *columns.value]
-        batches = read_table(path, names, numbers=columns.value, times=[columns.time], rejected=rejected)
+        measure = "value"
+        values = pl.DataFrame(
+            [parse_numbers(one) for one in rows.drop("time", "site", "lon", "lat", strict=False)]
+        )
+        records = records.hstack(
+            values.select(value=pl.sum_horizontal(pl.all()), least=pl.min_horizontal(pl.all()))
+        )
+        faults += [
+            (pl.col("least").is_null(), "no value"),
+            (pl.col("value").abs() > _LARGEST_VALUE, "value is not a finite number"),  # NaN is the largest
+            (pl.col("least") < 0, "negative value"),
+        ]
+    reasons = [pl.col(name) for name in ("reason", "place_reason") if records[name].count()]
+    if records.select(pl.any_horizontal(holds.any() for holds, _ in faults)).item():
+        reasons.append(first_reason(*faults))
+    return records.select("time", "site", measure, reason=pl.coalesce(reasons) if reasons else "reason")
+
+
+def _places(rows: pl.DataFrame, sites: Sites) -> pl.DataFrame:
+    """`site`, and `place_reason` where there is none. A row's coordinates count only if it names no site."""
+    ids = rows.get_column("site", default=pl.repeat(None, len(rows), eager=True))
+    site = sites.positions(ids)
+    has_point = "lon" in rows.columns and "lat" in rows.columns
+    if not site.has_nulls():
+        return site.to_frame("site").with_columns(place_reason=pl.lit(None, pl.String))
+    unnamed = pl.lit(ids.is_null())
+    faults = [(unnamed, "no site")]
+    if has_point:
+        lon, lat = (parse_numbers(rows[name]).to_numpy() for name in ("lon", "lat"))
+        site = site.zip_with(ids.is_not_null(), sites.locate(lon, lat))
+        lost = (site.is_null() & ids.is_null()).to_numpy()
+        swapped = lost.copy()
+        swapped[lost] = sites.locate(lat[lost], lon[lost]).is_not_null().to_numpy()
+        faults = [
+            (pl.lit(pl.Series(swapped)), "lon and lat are swapped"),
+            (unnamed & pl.lit(pl.Series(lon + lat).is_finite()), "position is outside the city"),
+            (unnamed, "no site or position"),
+        ]
+    if sites.misplaced:
+        faults.append(
+            (pl.lit(plain_ids(ids).is_in(sites.misplaced)), "mast is at (0, 0) or far from the grid")
+        )
+    reason = first_reason(*faults, (pl.lit(True), _UNKNOWN_SITE))
+    return site.to_frame("site").with_columns(place_reason=pl.when(pl.col("site").is_null()).then(reason))
+
+
+def read_signalling(
+    paths: Sequence[Path], city: City, sites: Sites, rejected: Rejected, now_ms: int
+) -> Iterator[pl.DataFrame]:
+    """The files' good records, in batches."""
+    if len({path.resolve() for path in paths}) < len(paths):
+        raise NowcastError("A file is named twice, and would be counted twice; name each file once.")
+    for path in paths:
+        before = 0
+        for rows in (
+            telecom_italia.read(path, rejected) if city.signalling.format else _read(path, city, rejected)
+        ):
+            checked = check(rows, city, sites, now_ms)
+            if checked["reason"].count():
+                rejected.take(checked["reason"])
+                firsts = checked.select("reason").with_row_index().drop_nulls().unique("reason", keep="first")
+                for index, reason in firsts.iter_rows():
+                    example = f"{path.name}, row {before + index + 1:,}: {_show(rows[index], city)}"
+                    if reason == _UNKNOWN_SITE:
+                        example += f"; the city's sites run from {sites.ids[0]} to {sites.ids[-1]}"
+                    rejected.examples.setdefault(reason, example)
+                checked = checked.filter(pl.col("reason").is_null())
+            before += len(rows)
+            yield checked.drop("reason")
+
+
+def _read(path: Path, city: City, rejected: Rejected) -> Iterator[pl.DataFrame]:
+    from nowcast.records.tables import read_table
+
+    columns = city.signalling.columns
+    places = {columns.site: "site", columns.lon: "lon", columns.lat: "lat"}
+    if city.signalling.kind == "events":
+        measures, values = {columns.device: "device"}, ()
+    else:
+        measures, values = {name: f"value {name}" for name in columns.value}, columns.value
+    batches = read_table(
+        path,
+        [columns.time, *measures],
+        list(places),
+        numbers=[*values, columns.lon, columns.lat],
+        times=[columns.time],
+        rejected=rejected,
+    )
     for rows in batches:
-        yield keep_good(check(rows, columns, city.timezone, sites), rejected)
+        rows = rows.rename({columns.time: "time", **places, **measures}, strict=False)
+        if "site" not in rows.columns and not {"lon", "lat"} <= set(rows.columns):
+            raise NowcastError(
+                f"{path} has no column {columns.site!r}, nor {columns.lon!r} and {columns.lat!r}; "
+                "give their names in signalling.columns."
+            )
+        yield rows
 
 
-def _read_telecom_italia(path: Path) -> Iterator[pl.DataFrame]:
-    if not path.is_file():
-        raise NowcastError(f"There is no file {path}; check the path.")
-    schema = dict.fromkeys(["site", "time", "country", *_TELECOM_ITALIA.value], pl.String)
-    lines = pl.scan_csv(path, separator="\t", has_header=False, schema=schema, glob=False)
-    try:
-        yield from lines.collect_batches(chunk_size=BATCH_ROWS)
-    except pl.exceptions.PolarsError as error:
-        cause = str(error).splitlines()[0]
-        raise NowcastError(f"{path} is not in the Telecom Italia layout ({cause}); check the file.") from None
+def _show(row: pl.DataFrame, city: City) -> str:
+    """In a file of events any field may hold a device id, so only its shape is shown."""
+    fields = {
+        column.name.removeprefix("value "): ("" if column[0] is None else str(column[0])[:40])
+        for column in row.drop("device", strict=False)
+    }
+    if city.signalling.kind != "events":
+        return ", ".join(f"{name} {text!r}" for name, text in fields.items())
+    shapes = {name: re.sub(r"[^\W\d]", "a", re.sub(r"\d", "9", text)) for name, text in fields.items()}
+    return ", ".join(f"{name} shaped like {shape!r}" for name, shape in shapes.items())

@@ -1,39 +1,82 @@
-"""Weather records: one set of checks for files and for messages."""
+"""Weather records: one set of checks for files and for messages.
 
-from collections import Counter
+A good record has `time` and `issued` in epoch milliseconds, `station`, and every quantity.
+`issued` is null in an observation.
+"""
+
 from pathlib import Path
 
 import polars as pl
 
-from nowcast.city.weather import QUANTITIES
+from nowcast.city.weather import PRECIPITATION_TYPES, QUANTITIES
 from nowcast.errors import NowcastError
 from nowcast.records.numbers import parse_numbers
-from nowcast.records.signalling import keep_good
-from nowcast.records.tables import read_table
+from nowcast.records.rejections import Rejected, first_reason
 from nowcast.records.times import parse_times
 
-
-def check_weather(rows: pl.DataFrame, timezone: str) -> pl.DataFrame:
-    """One row out per row in: `time` (epoch ms), `station`, every quantity, and a `reason` if it is bad."""
-    rows = rows.with_columns(
-        pl.lit(None).alias(name) for name in ("time", "station", *QUANTITIES) if name not in rows.columns
-    )
-    checked = parse_times(rows["time"], timezone).with_columns(
-        rows["station"].cast(pl.String).fill_null(""), *(parse_numbers(rows[name]) for name in QUANTITIES)
-    )
-    impossible = [
-        pl.when(~pl.col(name).is_between(*limits)).then(pl.lit(f"impossible {name}"))
-        for name, limits in QUANTITIES.items()
-    ]
-    return checked.with_columns(reason=pl.coalesce("reason", *impossible))
+WEATHER_COLUMNS = ("time", "issued", "station", *QUANTITIES)
 
 
-def read_weather(path: Path, timezone: str, rejected: Counter[str]) -> pl.DataFrame:
-    batches = list(
-        read_table(
-            path, ["time"], ["station", *QUANTITIES], numbers=[*QUANTITIES], times=["time"], rejected=rejected
+def check_weather(rows: pl.DataFrame, timezone: str, now_ms: int | None = None) -> pl.DataFrame:
+    """One record out per row in, with a `reason` if anything in it is bad.
+
+    An impossible quantity is blanked and the rest of its row kept; a row that is of no use has no `time`.
+    A row that is stamped after `now_ms` is a forecast, whether or not it says when it was issued.
+    """
+    rows = rows.with_columns(pl.lit(None).alias(name) for name in WEATHER_COLUMNS if name not in rows.columns)
+    if rows["precipitation_type"].dtype == pl.String:
+        words = pl.col("precipitation_type").str.strip_chars().str.to_lowercase()
+        rows = rows.with_columns(
+            words.replace({word: str(code) for word, code in PRECIPITATION_TYPES.items()})
         )
+    checked = parse_times(rows["time"], timezone).with_columns(
+        rows["station"].cast(pl.String).fill_null(""),
+        *(parse_numbers(rows[name]).fill_nan(float("inf")) for name in QUANTITIES),
+        issued=parse_times(rows["issued"], timezone)["time"],
     )
-    if not batches or QUANTITIES.keys().isdisjoint(batches[0].columns):
+    possible = {name: pl.col(name).is_between(*limits) for name, limits in QUANTITIES.items()}
+    unreadable_issue = pl.col("issued").is_null() & rows["issued"].is_not_null()
+    has_weather = pl.any_horizontal(possible.values()).fill_null(False)
+    reason = first_reason(
+        (unreadable_issue, "unreadable issue time"),
+        *((~holds, f"impossible {name}") for name, holds in possible.items()),
+        (~has_weather, "no weather"),
+    )
+    arrival = pl.lit(now_ms, pl.Int64)
+    return checked.with_columns(
+        *(pl.when(holds).then(name) for name, holds in possible.items()),
+        time=pl.when(has_weather & ~unreadable_issue).then("time"),
+        issued=pl.coalesce("issued", pl.when(pl.col("time") > arrival).then(arrival)),
+        reason=pl.coalesce("reason", reason),
+    )
+
+
+def read_weather(path: Path, timezone: str, rejected: Rejected, now_ms: int | None) -> pl.DataFrame:
+    """The good records of a table, or of a download from Open-Meteo."""
+    from nowcast.records.open_meteo import read_open_meteo
+    from nowcast.records.tables import read_table
+
+    rows = read_open_meteo(path)
+    if rows is None:
+        numbers = [name for name in QUANTITIES if name != "precipitation_type"]
+        rows = pl.concat(
+            read_table(
+                path,
+                ["time"],
+                WEATHER_COLUMNS[1:],
+                numbers=numbers,
+                times=["time", "issued"],
+                rejected=rejected,
+            )
+        )
+    if QUANTITIES.keys().isdisjoint(rows.columns):
         raise NowcastError(f"{path} holds no weather; name its columns from: {', '.join(QUANTITIES)}.")
-    return keep_good(check_weather(pl.concat(batches), timezone), rejected)
+    checked = check_weather(rows, timezone, now_ms)
+    faults = checked.select("reason").with_row_index().filter(pl.col("reason") != "no weather")
+    rejected.take(faults["reason"])
+    for index, reason in faults.unique("reason", keep="first").iter_rows():
+        name = reason.removeprefix("impossible ") if reason.startswith("impossible") else "time"
+        rejected.examples.setdefault(
+            reason, f"{path.name}, row {index + 1:,}: {name} {str(rows[name][index])!r}"
+        )
+    return checked.drop_nulls("time").drop("reason")

@@ -4,8 +4,8 @@ import polars as pl
 import pytest
 import shapely
 
-from nowcast.city.sites import load_sites
 from nowcast.errors import NowcastError
+from nowcast.records.sites import load_sites
 from tests.support.cities import write_city
 
 
@@ -20,8 +20,8 @@ def city_with(**boxes):
 def test_polygons_spread_by_area_and_keep_their_total_on_the_grid():
     city = city_with(wide=(50, 0, 250, 100), half_outside=(200, 100, 400, 200))
     matrix = load_sites(city).matrix(city.grid).toarray()
-    np.testing.assert_allclose(matrix[:, 0], [0.25, 0.5, 0.25, 0, 0, 0], atol=1e-7)
-    np.testing.assert_allclose(matrix[:, 1], [0, 0, 0, 0, 0, 0.5], atol=1e-7)
+    np.testing.assert_allclose(matrix[:, 1], [0.25, 0.5, 0.25, 0, 0, 0], atol=1e-7)
+    np.testing.assert_allclose(matrix[:, 0], [0, 0, 0, 0, 0, 0.5], atol=1e-7)
     assert np.count_nonzero(matrix) == 4
 
 
