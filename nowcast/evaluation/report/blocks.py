@@ -13,6 +13,7 @@ STYLE: dict[Any, Any] = {
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.titlesize": 10,
+    "figure.constrained_layout.h_pad": 0.08,
     "legend.frameon": False,
     "text.parse_math": False,  # names come from users' files
 }

@@ -42,7 +42,7 @@ def comparison(results: Sequence[Backtest]) -> Blocks:
 def error_maps(results: Sequence[Backtest]) -> Blocks:
     results = _best_first(results)
     maps, bias = [result.cell_mae for result in results], results[0].cell_bias
-    figure, (*all_axes, last) = panels(len(results) + 1, 3, 2.9)
+    figure, (*all_axes, last) = panels(len(results) + 1, 3, 2.7)
     top, widest = np.nanquantile(maps, 0.98), np.nanquantile(abs(bias), 0.98)
     for axes, result, errors in zip(all_axes, results, maps, strict=True):
         picture = axes.imshow(errors, origin="lower", cmap="YlOrBr", vmin=0, vmax=top)

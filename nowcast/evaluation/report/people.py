@@ -116,7 +116,7 @@ def similar_days(people: People) -> Blocks:
     for axes, (name, cells) in zip(all_axes, groups.items(), strict=True):
         chosen = days[:, :, cells].reshape(len(dates), -1)
         figure.colorbar(axes.imshow([[_correlation(one, other) for other in chosen] for one in chosen]))
-        axes.set_title(name)
+        axes.set_title(name[:40])
         axes.set_xticks(range(len(names)), names, rotation=90)
         axes.set_yticks(range(len(names)), names)
     yield "The cosine similarity of two days, over every hour and cell that both have."
@@ -138,7 +138,8 @@ def weather(people: People) -> Blocks:
         axes.scatter(quantity, level[quantity.index], s=6, color=BLUE, alpha=0.5, linewidths=0)
         axes.set_xlabel(name)
         correlations = (quantity.corr(other, method="spearman") for other in (level, departure))
-        rows.append([name, quantity.count(), *correlations])
+        if name != "wind_direction_deg":  # a circle has no order to rank by
+            rows.append([name, quantity.count(), *correlations])
     all_axes[0].set_ylabel(f"{people.unit} per cell")
     yield (
         "A dot is an hour. Weather and people both follow the clock, so the last column first takes out the "
@@ -176,7 +177,7 @@ def building_density(people: People) -> Blocks:
             label=name,
         )
     axes.set(xticks=range(len(pairs)), xticklabels=list(pairs), ylabel=f"{people.unit} per cell")
-    axes.legend()
+    figure.legend(loc="outside right upper")
     yield (
         f"Buildings cover up to {low:.1%} of the {sparse.sum():,} sparse cells, and at least "
         f"{coverage[dense].min():.1%} of the {dense.sum():,} dense ones: the outer quartiles. The two-sided "
