@@ -18,7 +18,7 @@ from nowcast.models.features import PAST_HOURS, Window, departure_table
 from nowcast.models.history import History
 from nowcast.models.lessons import Lessons, Table, collect
 from nowcast.models.parts import HISTORY
-from nowcast.models.profile import PROFILE_DAYS
+from nowcast.models.profile import BORROWED_DAYS, PROFILE_DAYS
 from nowcast.models.regression import fit_slopes, importance, shrinkage
 from nowcast.models.settings import Settings
 from nowcast.models.slots import slot_shares
@@ -27,8 +27,9 @@ T = TypeVar("T")
 
 _AGES = np.arange(DAY_HOURS)
 _FADING = (0.6**_AGES + 0.95**_AGES) / 2  # the weight of an error, by its age in hours
-_RIDGE, _CORRECTION_RIDGE = 3.0, 4.0
+_RIDGE, _CORRECTION_RIDGE = 5.0, 3.0
 _REACH_HOURS = PROFILE_DAYS * DAY_HOURS + PAST_HOURS + 1
+_DOUBT_HOURS = 8
 _MAX_LOG = 30.0
 _ADDED = ["recent_correction", "seasonal_profile"]
 
@@ -54,16 +55,13 @@ class Departures(Encoder):
         # Where zeros are common, a ratio to a small number is mostly noise.
         offset = scale * (0.05 + np.count_nonzero(live == 0) / max(live.size, 1))
         self.learnt = {"scale": np.array([scale, offset], np.float32), "slot_shares": slot_shares(seen)}
-
-        def table_of(known: History, hour: int) -> Table:
-            table, self._novelty[hour] = self._plain_table(known, hour)
-            return _with_correction(table, np.zeros_like(table.base), table.base)
-
-        lessons = collect(history, split, table_of, self._log)
+        lessons = self._collect(history, split)
         self._fit_slopes(lessons.split(split)[0])
         return self._corrected(lessons)
 
-    def refit(self, lessons: Lessons) -> Lessons:
+    def refit(self, lessons: Lessons, history: History) -> Lessons:
+        if len(history) <= BORROWED_DAYS * DAY_HOURS:  # every day's profile gains from the validation hours
+            lessons = self._collect(history, history.end)
         self._fit_slopes(lessons)
         return self._corrected(lessons)
 
@@ -95,14 +93,24 @@ class Departures(Encoder):
         return np.append(self.learnt["slopes"], np.ones(len(_ADDED), np.float32))
 
     def coast(self, history: History, horizons: int) -> Floats:
-        """The linear forecast, fed its own outputs."""
-        first = len(history)
+        """The linear forecast, fed its own outputs. After a short history, it fades towards the usual."""
+        first, forecasts = len(history), []
         values = np.concatenate([history.values, np.empty((horizons, *history.shape), history.values.dtype)])
-        for length in range(first, len(values)):
-            known = replace(history, values=values[:length], slots=None)
+        for ahead in range(horizons):
+            known = replace(history, values=values[: first + ahead], slots=None)
             table, _ = self._plain_table(known, known.end)
-            values[length] = self.link(self._linear(table.inputs, table.base)).reshape(history.shape)
-        return values[first:].copy()
+            score = self._linear(table.inputs, table.base)
+            values[first + ahead] = self.link(score).reshape(history.shape)
+            trust = (first / (first + _DOUBT_HOURS)) ** (ahead + 1)
+            forecasts.append(self.link(trust * score + (1 - trust) * table.base))
+        return np.reshape(forecasts, (horizons, *history.shape))
+
+    def _collect(self, history: History, split: int) -> Lessons:
+        def table_of(known: History, hour: int) -> Table:
+            table, self._novelty[hour] = self._plain_table(known, hour)
+            return _with_correction(table, np.zeros_like(table.base), table.base)
+
+        return collect(history, split, table_of, self._log)
 
     def _log(self, values: Floats) -> Floats:
         scale, offset = self.learnt["scale"]

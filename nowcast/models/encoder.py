@@ -19,7 +19,7 @@ class Encoder(ABC):
     def fit(self, history: History, split: int) -> Lessons:
         """Learn from the hours before `split`, and return the lessons of all hours."""
 
-    def refit(self, lessons: Lessons) -> Lessons:
+    def refit(self, lessons: Lessons, history: History) -> Lessons:
         """Learn from all of the lessons that `fit` returned, and return them brought up to date."""
         return lessons
 

@@ -56,7 +56,7 @@ def departure_table(window: Window, settings: Settings, slot_shares: Floats) -> 
     own = _own_inputs(window) | _other_profiles(window)
     shared = _shared_inputs(window) if settings.radius else {}
     if len(slot_shares):
-        closing = _closing_surprise(window, slot_shares)
+        closing = _closing_slots(window, slot_shares)
         own |= {f"closing_slots_{count + 1}": values for count, values in enumerate(closing)}
         if settings.radius:
             shared["city_closing_slots"] = window.around.city(closing[:2].mean(axis=0))
@@ -164,8 +164,8 @@ def _shared_inputs(window: Window) -> dict[str, Floats]:
     }
 
 
-def _closing_surprise(window: Window, shares: Floats) -> Floats:
-    """How the last one, two and three slots of the last hour stood to the whole of it, beyond the usual."""
+def _closing_slots(window: Window, shares: Floats) -> Floats:
+    """How the last one, two and three slots of the last hour stood to all of it, beyond the city's usual."""
     history, counts = window.history, min(3, len(shares))
     if not has_slots(history, shares):
         return np.zeros((counts, len(window.slow)), np.float32)
@@ -173,4 +173,5 @@ def _closing_surprise(window: Window, shares: Floats) -> Floats:
     hours = np.append(window.hour, window.sources[nearby]) - 1
     rates = closing_rates(history, hours, shares)[:, ::-1][:, :counts]
     closing = window.log(rates) - window.log(history.at(hours))[:, None]
-    return np.asarray(closing[0] - weighted_mean(closing[1:], window.weights[nearby, 1]))
+    usual = weighted_mean(closing[1:], window.weights[nearby, 1])
+    return np.asarray(closing[0] - window.around.city(usual))

@@ -18,7 +18,7 @@ from nowcast.models.protocol import MAX_HORIZON
 DRAWS = 72
 _MAX_SLOTS = 60
 _FIRST_NOISE = 0.15
-_NOISE_RATE, _BOUND_RATE = 0.04, 0.15
+_NOISE_RATE, _BOUND_RATE = 0.04, 0.2
 _OWN_NOISE = 0.8  # the rest is the city's
 _EMPTY = np.zeros((0, 0), np.float32)
 

@@ -1,5 +1,6 @@
 """What the networks and the trees share: a rule for the next hour, iterated over the whole grid."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import replace
@@ -57,7 +58,7 @@ class Learner(Forecaster, ABC):
 
     def refit(self, history: History) -> None:
         assert self._lessons is not None
-        lessons, self._lessons = self.encoder.refit(self._lessons), None
+        lessons, self._lessons = self.encoder.refit(self._lessons, history), None
         self._relearn(self._in_context(lessons, history))
 
     def predict(self, history: History, horizons: int) -> Floats:
@@ -118,7 +119,7 @@ def iterate(
 
 def scarcity(lessons: Lessons) -> float:
     """1 for a short history, falling towards 0. A few hours are easily learnt by heart."""
-    return min(1.0, _AMPLE_HOURS / len(np.unique(lessons.hour)))
+    return math.pow(min(1.0, _AMPLE_HOURS / len(np.unique(lessons.hour))), 1.5)
 
 
 def is_citywide(lessons: Lessons) -> Mask:

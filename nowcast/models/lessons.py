@@ -82,6 +82,7 @@ def collect(
     affordable = max(_MAX_CELL_HOURS_READ // series.shape[1], 2 * WEEK_HOURS)
     hours = observed[1:][-min(affordable, _MAX_CELL_HOURS_KEPT // tiles[0].size) :]
     is_live = (series[: split - history.start] > 0).any(axis=0)
+    is_live |= not is_live.any()  # in an empty city, there is only that to learn
     tiles_per_hour = _MAX_CELL_HOURS_KEPT // (len(hours) * tiles[0].size)
     parts = []
     for hour in hours.tolist():
@@ -94,7 +95,7 @@ def collect(
         inputs, base = table.inputs[cells] * inside[..., None], np.nan_to_num(table.base[cells])
         parts.append((inputs, base, truth[chosen], cells, np.full(len(chosen), hour)))
     lessons = Lessons(table.columns, *map(np.concatenate, zip(*parts, strict=True)))
-    if not all(len(part.hour) for part in lessons.split(split)):
+    if not (lessons.hour < split).any() or (split < history.end and not (lessons.hour >= split).any()):
         raise NowcastError("No cell has been observed for long enough to train on; ingest more first.")
     return lessons
 

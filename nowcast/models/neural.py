@@ -20,7 +20,7 @@ from nowcast.models.parts import NEIGHBOURS, Part
 from nowcast.models.protocol import Forecaster
 from nowcast.models.storage import load_arrays, save_arrays
 
-_CHECKS, _PATIENCE = 16, 4
+_CHECKS, _PATIENCE = 16, 6
 _MAX_EPOCHS = 40
 _VALIDATION_CELLS = 20_000
 _REFIT_SHARE = 0.3

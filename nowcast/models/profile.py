@@ -9,9 +9,9 @@ from nowcast.models.history import History
 
 PROFILE_DAYS = 56
 _CLOSEST_DAYS = 24  # of those; the rest weigh too little to be worth reading
-_FEW_DAYS = 7
+BORROWED_DAYS = 14
 _DAILY_DECAY = 0.95
-_SAME_WEEKDAY, _OTHER_DAY_TYPE, _OTHER_NIGHT_TYPE = 2.5, 0.04, 0.3
+_SAME_WEEKDAY, _OTHER_DAY_TYPE, _OTHER_NIGHT_TYPE = 2.5, 0.03, 0.3
 _SUNDAY = 6
 
 
@@ -34,13 +34,13 @@ def likeness(calendar: Calendar, target: Ints, source: Ints) -> Floats:
 def comparable_hours(history: History, hour: int) -> Ints:
     """The same local time on the days of `history` that are most like the day of `hour`.
 
-    A forecast has only earlier days. A training hour in the first week borrows later ones, so that a
+    A forecast has only earlier days. A training hour in the first two weeks borrows later ones, so that a
     short history teaches with profiles as good as those that it will serve with.
     """
     earlier = history.calendar.days_before(np.array(hour), np.arange(1, PROFILE_DAYS + 1))
-    later = history.calendar.days_before(np.array(hour), -np.arange(1, _FEW_DAYS + 1))
+    later = history.calendar.days_before(np.array(hour), -np.arange(1, BORROWED_DAYS + 1))
     earlier = earlier[(earlier >= history.start) & (earlier < history.end)]
-    source = np.concatenate([earlier, later[later < history.end][: max(_FEW_DAYS - len(earlier), 0)]])
+    source = np.concatenate([earlier, later[later < history.end][: max(BORROWED_DAYS - len(earlier), 0)]])
     weight = likeness(history.calendar, np.array(hour), source)
     weight[:1] = np.inf  # yesterday, however unlike
     return np.asarray(source[np.sort(np.argsort(-weight, kind="stable")[:_CLOSEST_DAYS])])

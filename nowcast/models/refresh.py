@@ -14,7 +14,7 @@ from nowcast.models.regression import fit_slopes
 from nowcast.models.slots import USUAL_SLOT_DAYS, closing_rates, has_slots, progress, slot_shares
 
 _MAX_CELL_HOURS = 300_000
-_RIDGE = 0.5
+_RIDGE = 1.5
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,7 @@
 """Scores that accumulate: add them up over hours, models or processes, and read them at the end."""
 
 import math
-from dataclasses import astuple, dataclass
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -49,7 +49,8 @@ class Scores:
         )
 
     def __add__(self, other: "Scores") -> "Scores":
-        return Scores(*(mine + theirs for mine, theirs in zip(astuple(self), astuple(other), strict=True)))
+        pairs = zip(vars(self).values(), vars(other).values(), strict=True)
+        return Scores(*(mine + theirs for mine, theirs in pairs))
 
     @property
     def mae(self) -> float | None:

@@ -26,7 +26,8 @@ def test_the_test_hours_reach_neither_the_fit_nor_an_earlier_forecast(tmp_path):
 
     def first_forecast(history, folder):
         def fit(name, training):
-            model = fit_model(name, training)
+            members = [fit_model(member, training) for member in ("ca-lstm", "ca-lightgbm")]
+            model = fit_model(name, training, members=members)
             model.save(folder)
             return model
 

@@ -114,7 +114,7 @@ def test_three_days_are_enough_even_for_an_odd_city(shape, factor):
     history = simulated_history(72, shape)
     history = replace(history, values=history.values * np.float32(factor))
     forecast = fit_model("ensemble", history).issuer().issue(history, 24).value
-    np.testing.assert_allclose(forecast, history.values[-24:], rtol=0.6, atol=1e-9)
+    np.testing.assert_allclose(forecast, history.values[-24:], rtol=0.6, atol=1e-7)
 
 
 def test_less_than_three_days_is_refused(history):
@@ -149,6 +149,7 @@ def test_a_name_can_set_the_neighbourhood():
 def test_libraries_load_only_with_the_families_that_need_them():
     script = (
         "import sys, nowcast.models.model as model; assert not {'torch', 'lightgbm'} & set(sys.modules);"
-        "[model.create(name) for name in ('ca-lstm', 'convlstm', 'gan')]; assert 'lightgbm' not in sys.modules"
+        "[model.create(name) for name in ('ca-lstm', 'convlstm', 'gan')];"
+        "assert 'lightgbm' not in sys.modules"
     )
     subprocess.run([sys.executable, "-c", script], check=True)

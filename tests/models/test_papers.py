@@ -45,7 +45,7 @@ def test_the_steps_follow_the_autocorrelation():
 
 def test_arma_recovers_the_terms_of_each_cell():
     noise = np.random.default_rng(0).normal(size=20_000)
-    terms = [(0.5, 0.3, 0.4), (1.2, -0.5, -0.2)]
+    terms = [(0.2, -0.6, 0.4), (1.2, -0.5, -0.2)]
     series = np.stack(
         [signal.lfilter([1, moving], [1, -first, -second], noise) for first, second, moving in terms], 1
     )
@@ -77,4 +77,6 @@ def test_the_usual_follows_local_time_across_a_clock_change(day):
     history = simulated_history(240, (1, 1), start=hour_of(day) - 216)
     local = history.calendar.hour_of_day(np.arange(history.start, history.end + 24)).astype(np.float32)
     history = replace(history, values=local[:240, None, None])
-    np.testing.assert_allclose(create("seasonal").predict(history, 24).ravel(), local[240:], atol=0.05)
+    usual = create("seasonal").predict(history, 24).ravel()
+    exists = local[240:] != 2  # 02:00 is skipped in spring, and the hour beside it stands in
+    np.testing.assert_allclose(usual[exists], local[240:][exists], atol=1e-4)

@@ -37,10 +37,11 @@ def test_the_blend_favours_the_better_member_as_far_as_the_evidence_goes():
 def test_a_fit_starts_from_the_previous_one_only_where_that_is_sound(fitted, history, training):
     name = "ca-mlp:updates=100"
     previous = fitted(name)
+    history, training = history.last(72), training.last(144)
     assert fit_model(name, history, previous).card.warm_start
     assert not previous.card.warm_start
     assert not fit_model(name, replace(history, layers={}), previous).card.warm_start
-    assert not fit_model(name, training.until(training.end - 48), previous).card.warm_start
+    assert not fit_model(name, training.until(training.end - 72), previous).card.warm_start
 
 
 @pytest.mark.parametrize("name", ["ca-lightgbm", "gan:paper:updates=100"])
