@@ -1,10 +1,10 @@
 """Simulated hours into the store."""
 
 from nowcast.city.file import City
-from nowcast.city.sites import load_sites
 from nowcast.demo.simulation import Simulation
 from nowcast.frames.ingest import store_records
 from nowcast.frames.store import Store
+from nowcast.records.sites import load_sites
 
 
 def backfill(city: City, simulation: Simulation, hours: range) -> None:

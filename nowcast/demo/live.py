@@ -9,7 +9,6 @@ import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-import numpy as np
 import polars as pl
 
 from nowcast.arrays import Floats
@@ -25,7 +24,10 @@ HISTORY_HOURS = 3 * WEEK_HOURS
 FAST_HOURS = 8 * WEEK_HOURS
 CALM_HOURS = 2 * DAY_HOURS
 FALL = 0.3
-QUICK_TRAINING = """
+DEMO_SETTINGS = """
+[kafka]
+idle_seconds = 5
+
 [training]
 models = ["ca-lstm"]
 review_seconds = 15
@@ -36,7 +38,7 @@ def demo_city_file(folder: Path) -> Path:
     """Written once, so that the user's changes stay."""
     path = folder / "simulated.toml"
     if not path.exists():
-        write_simulated_city(path, slot_minutes=20, districts=True, more=QUICK_TRAINING)
+        write_simulated_city(path, slot_minutes=20, districts=True, more=DEMO_SETTINGS)
     return path
 
 
@@ -80,4 +82,5 @@ class LiveCity:
         if not len(zones):
             return 1 - FALL
         busiest = int(zones.totals(self.simulation.expected(self.shift_hour)).argmax())
-        return 1 - FALL * np.asarray(zones.matrix[[busiest]].toarray()).reshape(self._city.grid.shape)
+        shares: Floats = zones.matrix[[busiest]].toarray().reshape(self._city.grid.shape)
+        return 1 - FALL * shares

@@ -7,6 +7,7 @@ import subprocess
 import threading
 import time
 from contextlib import suppress
+from datetime import datetime
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
@@ -18,6 +19,7 @@ from nowcast.cli.ports import LOOPBACK, free_port
 from nowcast.cli.stack.supervisor import started_pids
 from nowcast.demo.simulation import write_simulated_city
 from nowcast.home import home
+from nowcast.hours import hour_of
 from tests.support.kafka import LocalBroker
 from tests.support.processes import NOWCAST, wait_for
 
@@ -117,6 +119,14 @@ class Stack:
         broker = LocalBroker(self.home / "kafka")
         broker.address = self.kafka
         return broker.read(f"nowcast.{self.city.name}.{topic}")
+
+    def missing_forecast_hours(self):
+        """Between the first and the last, the hours that have no next-hour forecast on the topic."""
+        forecasts = (json.loads(message.value) for message in self.read("forecasts"))
+        hours = {
+            hour_of(datetime.fromisoformat(one["time"])) for one in forecasts if one["time"] == one["issued"]
+        }
+        return sorted(set(range(min(hours), max(hours))) - hours)
 
     def connected_city(self):
         """The city with its broker named, for a sender in this process."""

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+from collections.abc import Callable
 from pathlib import Path
 
 from nowcast.city.file import City
@@ -85,7 +86,7 @@ class Plan:
     def servers(self) -> list[Program]:
         """What the services need before they start."""
         write_prometheus_settings(self.city, self.home / "prometheus")  # a named one can copy them
-        makers = {
+        makers: dict[str, Callable[[], Program]] = {
             "kafka": self._kafka,
             "mlflow": self._mlflow,
             "prometheus": lambda: prometheus_program(self.city, self.home / "prometheus"),
