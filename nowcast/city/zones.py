@@ -1,6 +1,7 @@
 """Zones: the named areas that totals, drift and crowd alerts are given for."""
 
 import hashlib
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -12,10 +13,12 @@ from scipy import sparse
 
 from nowcast.arrays import Floats, Ints
 from nowcast.city.file import City
+from nowcast.city.grid import Grid
 from nowcast.errors import NowcastError
 
 # Less of a cell than this is rounding in the outlines.
 _SLIVER = 1e-4
+_WHOLE = 0.995
 
 
 @dataclass(frozen=True)
@@ -31,6 +34,10 @@ class ZoneMap:
     def version(self) -> str:
         parts = self.matrix.indptr, self.matrix.indices, self.matrix.data.round(6)
         return hashlib.sha256(b"".join(part.astype(float).tobytes() for part in parts)).hexdigest()[:16]
+
+    @cached_property
+    def areas_km2(self) -> Floats:
+        return np.asarray(shapely.area(self.shapes), float) / 1e6
 
     def index(self, name: str) -> int:
         if name not in self.names:
@@ -76,11 +83,34 @@ def load_zones(city: City) -> ZoneMap:
     return zones
 
 
-def _cell_shares(shapes: NDArray[Any], city: City) -> sparse.csr_array:
-    from nowcast.city.spread import spread_by_area
-
-    areas = sparse.diags_array(shapely.area(shapes) / city.grid.cell_size_m**2)
-    shares = sparse.csr_array(areas @ spread_by_area(shapes, city.grid).T)
+def _cell_shares(zones: NDArray[Any], city: City) -> sparse.csr_array:
+    """By area. Where polygon sites cover only part of a cell, its whole count lies in that part."""
+    shares, sites = _area_shares(zones, city.grid).tocoo(), _site_polygons(city)
+    covered = _area_shares(sites, city.grid).sum(axis=0)
+    boxes, tree = city.grid.boxes(), shapely.STRtree(sites)
+    for cell in np.flatnonzero((covered > _SLIVER) & (covered < _WHOLE)):
+        part = shapely.union_all(shapely.intersection(sites[tree.query(boxes[cell])], boxes[cell]))
+        entries = shares.col == cell
+        shares.data[entries] = (
+            shapely.area(shapely.intersection(zones[shares.row[entries]], part)) / part.area
+        )
     shares.data[shares.data < _SLIVER] = 0
     shares.eliminate_zeros()
-    return shares
+    return sparse.csr_array(shares)
+
+
+def _area_shares(shapes: NDArray[Any], grid: Grid) -> sparse.csr_array:
+    from nowcast.city.spread import spread_by_area
+
+    areas = sparse.diags_array(shapely.area(shapes) / grid.cell_size_m**2)
+    return sparse.csr_array(areas @ spread_by_area(shapes, grid).T)
+
+
+def _site_polygons(city: City) -> NDArray[Any]:
+    """Cells and masts cover the whole grid."""
+    from nowcast.city.shapes import read_polygons
+
+    if city.signalling.sites:
+        with suppress(NowcastError):  # a file of masts
+            return np.asarray(read_polygons(city.signalling.sites, city.grid.crs).geometry)
+    return np.array([shapely.box(*city.grid.bounds)])

@@ -91,9 +91,7 @@ class CrowdWatcher:
         now = time_of(forecast.hour, forecast.minutes)
         alerts, new = [_aged(alert, now) for alert in self._saved], []
         for found in self._crowds(forecast, history):
-            same = [
-                at for at, alert in enumerate(alerts) if not alert.ended and self._continues(alert, found)
-            ]
+            same = self._episodes_of(found, alerts)
             if not same:
                 new.append(found)
             elif (earlier := alerts[same[-1]]).issued <= now:
@@ -150,17 +148,21 @@ class CrowdWatcher:
             update = {"near": near, "cell": divmod(cell, grid.cols), "cells": members.tolist()}
             yield _describe(forecast, excess, horizon, cell, f"cell{cell}").model_copy(update=update)
 
-    def _continues(self, alert: Alert, found: Alert) -> bool:
-        if (alert.kind, alert.zone) != (found.kind, found.zone):
-            return False
-        if found.zone is not None:
-            return True
-        cols = self._frames.city.grid.cols
-        steps = [(down, across) for down in (-1, 0, 1) for across in (-1, 0, 1)]
+    def _episodes_of(self, found: Alert, alerts: list[Alert]) -> list[int]:
+        """The positions of the open episodes of the same kind, in the same zone or in touching cells."""
+        rows, cols = self._frames.city.grid.shape
         around = {
-            (cell // cols + down, cell % cols + across) for cell in found.cells for down, across in steps
+            row * cols + col
+            for cell in found.cells
+            for row in range(max(cell // cols - 1, 0), min(cell // cols + 2, rows))
+            for col in range(max(cell % cols - 1, 0), min(cell % cols + 2, cols))
         }
-        return any(divmod(cell, cols) in around for cell in alert.cells)
+        return [
+            at
+            for at, alert in enumerate(alerts)
+            if (alert.kind, alert.zone, alert.ended) == (found.kind, found.zone, None)
+            and (found.zone is not None or not around.isdisjoint(alert.cells))
+        ]
 
 
 def _aged(alert: Alert, now: datetime) -> Alert:

@@ -38,11 +38,14 @@ class Readings:
         reference = np.maximum(self.usual, self.floor)
         return np.asarray(self.value / np.where((reference > 0) & ~self.hidden, reference, np.nan))
 
-    def levels(self, far: float) -> NDArray[np.object_]:
-        """One of LEVELS or None. `far` is the ratio from which a place is far above the usual."""
+    def steps(self, far: float) -> Floats:
+        """The level as -2 to 2. `far` is the ratio from which a place is far above the usual."""
         ratio = self.ratio
-        level = np.digitize(ratio, far ** np.array([-1, -0.5, 0.5, 1]))
-        return np.array([*LEVELS, None])[np.where(np.isnan(ratio), len(LEVELS), level)]
+        return np.where(np.isnan(ratio), np.nan, np.digitize(ratio, far ** np.array([-1, -0.5, 0.5, 1])) - 2)
+
+    def levels(self, far: float) -> NDArray[np.object_]:
+        """The level as one of LEVELS, or None."""
+        return np.array([*LEVELS, None]).take(np.nan_to_num(self.steps(far) + 2, nan=len(LEVELS)).astype(int))
 
     def statuses(self) -> NDArray[np.str_]:
         partial = np.zeros_like(self.hidden) if self.partial is None else self.partial
@@ -84,9 +87,10 @@ def zone_bounds(zones: ZoneMap, prediction: Prediction) -> ZoneBounds | None:
 
 
 def forecast_cells(forecast: Forecast, horizons: slice, usual: Floats, floor: Floats) -> Readings:
-    value, hidden, lower, upper = (
-        grids.reshape(len(grids), -1)[horizons]
-        for grids in (forecast.value, forecast.hidden, forecast.lower, forecast.upper)
+    shape = len(forecast.hours), -1
+    hidden = forecast.hidden.reshape(shape)[horizons]
+    value, lower, upper = (
+        grids.reshape(shape)[horizons] for grids in (forecast.value, forecast.lower, forecast.upper)
     )
     return Readings(value, hidden, usual, floor, lower, upper)
 
@@ -96,5 +100,11 @@ def forecast_zones(forecast: Forecast, horizons: slice, cells: Readings, zones: 
     totals, bounds = cells.summed(zones.matrix), forecast.zone_bounds
     if bounds is None or bounds.zones_version != zones.version:
         return totals
-    lower, upper = bounds.lower[horizons], bounds.upper[horizons]
-    return replace(totals, lower=np.minimum(lower, totals.value), upper=np.maximum(upper, totals.value))
+    return with_bounds(totals, (bounds.lower[horizons], bounds.upper[horizons]))
+
+
+def with_bounds(totals: Readings, bounds: tuple[Floats, Floats]) -> Readings:
+    """`bounds` in place of the totals' own, except where they are NaN."""
+    lower, upper = np.minimum(bounds[0], totals.value), np.maximum(bounds[1], totals.value)
+    lower, upper = np.where(np.isnan(lower), np.array([totals.lower, totals.upper]), [lower, upper])
+    return replace(totals, lower=lower, upper=upper)

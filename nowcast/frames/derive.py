@@ -18,8 +18,8 @@ from nowcast.frames.privacy import Gated, gate, gate_averages
 from nowcast.frames.site_values import SiteReader, SiteValues
 from nowcast.frames.store import Store
 
-# A cell is missing once missing sites make up this much of it. The far tail of a mast's kernel does not.
-_MISSING_SHARE = 0.05
+# A cell is missing once missing sites make up this much of it. Under that, its other sites stand in for them.
+_MISSING_SHARE = 0.25
 _ROUNDING = 1 - 1e-6  # models work in float32
 
 
@@ -27,7 +27,7 @@ class Frames:
     """A city's frames. With `raw`, they skip the privacy gate and calibration, and must not be published."""
 
     def __init__(self, city: City, store: Store | None = None, raw: bool = False) -> None:
-        self.city, self.store = city, store or Store(city)
+        self.city, self.store, self.raw = city, store or Store(city), raw
         self.calendar = Calendar(city.timezone, city.country)
         self.calibration = None if raw else load_calibration(city, self.store.files)
         self.unit: Unit = "people" if self.calibration else city.signalling.unit
@@ -59,10 +59,11 @@ class Frames:
             counts = self.store.counts.read(hour)
             yield self._derive(counts, reader.values(counts), factor) if counts else self._missing(hour)
 
-    def hides(self, grids: Floats, hour: int) -> Mask:
+    def hides(self, grids: Floats, hour: int, floor: Floats | None = None) -> Mask:
         """Which cells of a forecast are hidden. `grids` is (hours, rows, cols), from `hour` on."""
         factors = self.factors(range(hour, hour + len(grids)))
-        return np.asarray(grids < self.floor() * factors[:, None, None] * _ROUNDING)
+        floor = self.floor() if floor is None else floor
+        return np.asarray(grids < floor * factors[:, None, None] * _ROUNDING)
 
     def factors(self, hours: range) -> Floats:
         """What each hour's counts are multiplied by."""
@@ -83,11 +84,12 @@ class Frames:
         missing = at_sites.known & np.isnan(gated.values)
         weight = self._on_grid(sites, at_sites.known)
         slots = self._on_grid(sites, np.nan_to_num(gated.values)) * factor
-        slots[self._on_grid(sites, missing) >= _MISSING_SHARE * weight] = np.nan
+        lost = self._on_grid(sites, missing) / np.where(weight > 0, weight, np.nan)
+        slots /= np.where(lost < _MISSING_SHARE, 1 if self.raw else 1 - lost, np.nan)
         # A cell is shown if its shown sites alone bring it to the threshold.
         margin = np.nan_to_num(gated.shown[-1] - self.threshold)
         hidden = (self._on_grid(sites, margin) < 0) & np.isfinite(slots[-1])
-        flags = (*self.flags, *at_sites.flags)
+        flags = (*self.flags, *at_sites.flags, *(["running"] if counts.minutes < 60 else []))
         return Frame(counts.hour, slots, hidden, self.unit, counts.revision, counts.minutes, flags)
 
     def _gate(self, counts: HourCounts, at_sites: SiteValues) -> Gated:

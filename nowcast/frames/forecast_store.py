@@ -1,15 +1,16 @@
 """Forecasts in the store: a file per issue time."""
 
 from collections.abc import Iterator
-from datetime import UTC, datetime
+from datetime import datetime
 
 import numpy as np
 import polars as pl
 
 from nowcast.frames.files import Files
 from nowcast.frames.grids import Forecast, ZoneBounds
-from nowcast.hours import HOUR_MS, hour_of, time_of
+from nowcast.hours import DAY_HOURS, HOUR_MS, hour_of, time_of
 
+Issue = tuple[int, int]  # the hour of horizon 1, and how many minutes of it had been seen
 _GRIDS = ["value", "lower", "upper", "hidden"]
 
 
@@ -55,12 +56,25 @@ class ForecastStore:
             self._files.delete_folder(f"forecasts/{day}")
         return len(days)
 
-    def issue_times(self) -> Iterator[tuple[int, int]]:
+    def issue_times(self) -> Iterator[Issue]:
         """The hour and minutes of every stored forecast, newest first."""
         for day in reversed(self._files.names("forecasts")):
             for name in reversed(self._files.names(f"forecasts/{day}")):
-                time = datetime.strptime(f"{day} {name}", "%Y-%m-%d %H%M.parquet").replace(tzinfo=UTC)
-                yield hour_of(time), time.minute
+                yield _issue(day, name)
+
+    def stamps(self, hours: range) -> dict[Issue, str]:
+        """The forecasts issued on the UTC days of `hours`. A stamp changes when its file does."""
+        days = {f"{time_of(hour):%Y-%m-%d}" for hour in (*hours[::DAY_HOURS], *hours[-1:])}
+        return {
+            _issue(day, name): stamp
+            for day in days
+            for name, stamp in self._files.stamps(f"forecasts/{day}").items()
+        }
+
+
+def _issue(day: str, name: str) -> Issue:
+    time = datetime.fromisoformat(f"{day}T{name.removesuffix('.parquet')}Z")
+    return hour_of(time), time.minute
 
 
 def _name(hour: int, minutes: int) -> str:

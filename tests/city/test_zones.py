@@ -7,7 +7,8 @@ from nowcast.city.file import load_city
 from nowcast.city.zones import load_zones
 from nowcast.demo.districts import write_districts
 from nowcast.errors import NowcastError
-from tests.support.cities import write_city
+from nowcast.records.sites import load_sites
+from tests.support.cities import write_city, write_csv
 from tests.support.zones import write_zones
 
 ZONES = '[zones]\nfile = "zones.geojson"\n'
@@ -49,3 +50,19 @@ def test_milans_districts_cover_the_centre_once(data):
     zones = load_zones(city.model_copy(update={"zones": settings}))
     assert "LORETO" in zones.names
     assert np.median(zones.matrix.sum(axis=0)) == pytest.approx(1, abs=1e-3)
+
+
+def test_seouls_districts_hold_all_of_its_people_even_in_cells_at_its_edge(data):
+    city = load_city(data / "seoul/population.toml")
+    settings = city.zones.model_copy(update={"file": city.signalling.sites, "name": "site"})
+    zones, sites = load_zones(city.model_copy(update={"zones": settings})), load_sites(city)
+    grid = (sites.matrix(city.grid) @ np.ones(len(sites))).reshape(city.grid.shape)
+    assert zones.totals(grid).sum() == pytest.approx(424, rel=1e-3)
+
+
+def test_zones_work_with_masts():
+    write_zones({"West": (0, 0, 1, 2)})
+    write_csv("1,9.001,45.154", header="site,lon,lat", path="masts.csv")
+    assert load_zones(
+        write_city('kind = "events"\nsites = "masts.csv"', more=ZONES)
+    ).matrix.sum() == pytest.approx(2, rel=1e-3)
