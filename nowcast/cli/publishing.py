@@ -7,41 +7,95 @@ import typer
 from nowcast.cli.monitored import MetricsHost, MetricsPort, start_monitor
 from nowcast.cli.options import CITY_FILE, CityFile, Out, open_city
 from nowcast.cli.ports import LOOPBACK
+from nowcast.errors import NowcastError
 
 app = typer.Typer()
+ByZone = Annotated[bool, typer.Option("--zones", help="A row per zone in place of cells.")]
 
 
 @app.command()
 def forecast(
     out: Out,
     hours: Annotated[int, typer.Option(help="How many hours ahead, up to 24.")] = 1,
+    zones: ByZone = False,
     city: CityFile = CITY_FILE,
 ) -> None:
-    """Write the champion's forecast for the hours after the last frame."""
+    """Write the champion's forecast, as .csv, .parquet, .geojson, .tif or .nc."""
+    from nowcast.feed import exports
+    from nowcast.feed.reader import Reader
     from nowcast.feed.rolling import forecast_now
-    from nowcast.feed.tables import forecast_table, write_tables
+    from nowcast.feed.sheets import forecast_sheets
+    from nowcast.feed.tables import SHAPE_FORMATS, check_format
     from nowcast.frames.derive import Frames
 
-    issued = forecast_now(Frames(open_city(city)), hours)
-    write_tables([forecast_table(issued)], out)
-    typer.echo(f"Wrote {out}: {issued.model}, version {issued.model_version}.")
+    check_format(out, SHAPE_FORMATS if zones else exports.CELL_FORMATS)
+    frames = Frames(open_city(city))
+    issued = forecast_now(frames, hours)
+    if zones:
+        exports.export_zone_forecast(Reader(frames.city), issued, out)
+    else:
+        exports.export_cells(forecast_sheets(frames, issued), out)
+    typer.echo(f"Wrote {out}: {issued.model}, version {issued.model_version}, in {issued.unit}.")
 
 
 @app.command()
 def export(
     out: Out,
-    raw: Annotated[bool, typer.Option("--raw", help="Skip the privacy gate. Keep the file private.")] = False,
+    start: Annotated[str | None, typer.Option(help="A date or time; local without an offset.")] = None,
+    end: Annotated[str | None, typer.Option(help="The same; not included.")] = None,
+    zones: ByZone = False,
+    raw: Annotated[
+        bool, typer.Option("--raw", help="Skip the privacy gate and calibration. Keep the file private.")
+    ] = False,
     city: CityFile = CITY_FILE,
 ) -> None:
-    """Write the stored frames."""
-    from nowcast.feed.tables import frame_table, write_tables
+    """Write the stored frames, as .csv, .parquet, .geojson, .tif or .nc."""
+    from nowcast.feed import exports
+    from nowcast.feed.ranges import exported_hours, stored_between
+    from nowcast.feed.sheets import frame_sheets
     from nowcast.frames.derive import Frames
     from nowcast.inputs import stored_hours
 
+    if raw and zones:
+        raise NowcastError("Zone totals are made only from published frames; leave out --raw or --zones.")
     frames = Frames(open_city(city), raw=raw)
-    hours = stored_hours(frames)
-    write_tables(map(frame_table, frames.span(hours)), out)
-    typer.echo(f"Wrote {out}: {len(hours):,} hours.")
+    stored = stored_hours(frames) if zones else exported_hours(frames)
+    hours = stored_between(start, end, stored, frames.city.timezone)
+    if zones:
+        from nowcast.feed.reader import Reader
+
+        exports.export_zones(Reader(frames.city), hours, out)
+    else:
+        exports.export_cells(frame_sheets(frames, hours), out)
+    typer.echo(f"Wrote {out}: {len(hours):,} hours, in {frames.unit}.")
+
+
+@app.command()
+def calibrate(
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Report the fit, and change nothing.")] = False,
+    city: CityFile = CITY_FILE,
+) -> None:
+    """Fit the feed to the city's residents, so that it is published in people."""
+    from nowcast.feed.people import fit_people
+    from nowcast.frames.store import Store
+
+    place = open_city(city)
+    fit = fit_people(place)
+    typer.echo(
+        f"People per unit of {place.signalling.unit} at night: {fit.night_factor:.4g} "
+        f"({fit.cells:,} cells, {fit.nights} nights)."
+    )
+    typer.echo(
+        f"On {fit.areas} held-out areas: totals are off by {fit.area_error:.0%} of their residents; "
+        f"R² is {fit.area_r2:.2f} by area and {fit.cell_r2:.2f} by cell."
+        if fit.areas > 1
+        else "The residents cover one area only, so none could be held out."
+    )
+    if fit.area_r2 <= 0:
+        typer.echo("The feed says little about where people live here. Read its people as an index.")
+    if not dry_run:
+        fit.calibration.save(Store(place).files)
+        typer.echo("Frames are now in people. Run `nowcast train`, and restart the services.")
 
 
 @app.command()

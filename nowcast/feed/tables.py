@@ -1,55 +1,144 @@
-"""Frames and forecasts as tables, with a row per cell and hour."""
+"""Tables with a row per place and hour, and the files that they are written to, a batch at a time."""
 
-from collections.abc import Iterable
+import io
+import itertools
+import tempfile
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 import polars as pl
 
 from nowcast.arrays import Floats, Mask
 from nowcast.errors import NowcastError
-from nowcast.frames.grids import Forecast, Frame
+from nowcast.feed.sheets import STATUSES, Sheet, sheet
 from nowcast.hours import time_of
+
+if TYPE_CHECKING:
+    import geopandas
+    import pyarrow
+
+TABLE_FORMATS = (".csv", ".parquet")
+SHAPE_FORMATS = (*TABLE_FORMATS, ".geoparquet", ".geojson")
+_BATCH_ROWS = 250_000
+_FORMULA = r"^([=+\-@\t\r])"
+
+
+def sheet_table(sheet: Sheet) -> pl.DataFrame:
+    """`time`, `row`, `col`, a column per grid, a `status` that tells hidden from missing, and the details."""
+    row, col = np.indices(sheet.status.shape).reshape(2, -1)
+    grids = {name: grid.ravel() for name, grid in sheet.grids.items()}
+    return pl.DataFrame({"row": row, "col": col, **grids}, nan_to_null=True).select(
+        pl.lit(time_of(sheet.hour).isoformat()).alias("time"),
+        pl.all(),
+        status=pl.Series(STATUSES).gather(sheet.status.ravel()),
+        **{name: pl.lit(detail) for name, detail in sheet.details.items()},
+    )
 
 
 def cell_table(hour: int, hidden: Mask, **grids: Floats) -> pl.DataFrame:
-    """`time`, `row`, `col`, a column per grid, and a `status` that tells hidden from missing."""
-    row, col = np.indices(hidden.shape).reshape(2, -1)
-    shown = {name: np.where(hidden, np.nan, grid).ravel() for name, grid in grids.items()}
-    table = pl.DataFrame({"row": row, "col": col, **shown}, nan_to_null=True)
-    status = (
-        pl.when(pl.Series(hidden.ravel()))
-        .then(pl.lit("hidden"))
-        .when(pl.col("value").is_null())
-        .then(pl.lit("missing"))
-        .otherwise(pl.lit("ok"))
-    )
-    return table.select(pl.lit(time_of(hour).isoformat()).alias("time"), pl.all(), status=status)
+    return sheet_table(sheet(hour, hidden, {}, **grids))
 
 
-def frame_table(frame: Frame) -> pl.DataFrame:
-    return cell_table(frame.hour, frame.hidden, value=frame.values).with_columns(
-        unit=pl.lit(frame.unit), revision=pl.lit(frame.revision), flags=pl.lit(" ".join(frame.flags))
-    )
+def check_format(path: Path, formats: Collection[str]) -> str:
+    if path.suffix.lower() not in formats:
+        raise NowcastError(f"{path} names no format for this; end it in one of: {', '.join(formats)}.")
+    return path.suffix.lower()
 
 
-def forecast_table(forecast: Forecast) -> pl.DataFrame:
-    hours = zip(forecast.hours, forecast.hidden, forecast.value, forecast.lower, forecast.upper, strict=True)
-    tables = [
-        cell_table(hour, hidden, value=value, lower=lower, upper=upper)
-        for hour, hidden, value, lower, upper in hours
-    ]
-    return pl.concat(tables).with_columns(
-        model_version=pl.lit(forecast.model_version),
-        model=pl.lit(forecast.model),
-        issued=pl.lit(time_of(forecast.hour, forecast.minutes).isoformat()),
-        unit=pl.lit(forecast.unit),
-        flags=pl.lit(" ".join(forecast.flags)),
-    )
+@contextmanager
+def replacing(path: Path, private: bool = False) -> Iterator[Path]:
+    """A draft that becomes `path` if the block succeeds. Until then, an earlier file stays as it was."""
+    if not path.parent.is_dir() or path.is_dir():
+        raise NowcastError(f"{path} cannot be written; name a file in a folder that exists.")
+    with tempfile.TemporaryDirectory(prefix=".nowcast-", dir=path.parent) as folder:
+        draft = Path(folder, path.name)
+        yield draft
+        if private:
+            draft.chmod(0o600)
+        draft.replace(path)
 
 
-def write_tables(tables: Iterable[pl.DataFrame], path: Path) -> None:
-    writers = {".csv": pl.DataFrame.write_csv, ".parquet": pl.DataFrame.write_parquet}
-    if path.suffix not in writers:
-        raise NowcastError(f"{path} names no known format; end it in {' or '.join(writers)}.")
-    writers[path.suffix](pl.concat(tables), path)  # type: ignore[operator]
+def write_tables(
+    tables: Iterable[pl.DataFrame], path: Path, shapes: "geopandas.GeoSeries | None" = None
+) -> None:
+    """With `shapes`, each table has a row per shape, in their order, and Parquet is GeoParquet."""
+    suffix = check_format(path, TABLE_FORMATS if shapes is None else SHAPE_FORMATS)
+    with replacing(path) as draft:
+        if suffix == ".csv":
+            _write_csv(_batches(tables), draft)
+        elif suffix == ".geojson":
+            _write_geojson(_arrow(_batches(tables), shapes), draft, shapes)
+        else:
+            _write_parquet(_arrow(_batches(tables), shapes), draft)
+
+
+def _batches(tables: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
+    batch, rows = [], 0
+    for table in tables:
+        batch.append(table)
+        rows += len(table)
+        if rows >= _BATCH_ROWS:
+            yield pl.concat(batch, how="vertical_relaxed")
+            batch, rows = [], 0
+    if batch:
+        yield pl.concat(batch, how="vertical_relaxed")
+
+
+def _write_csv(batches: Iterable[pl.DataFrame], path: Path) -> None:
+    # A spreadsheet would run a zone named like a formula. The apostrophe keeps it text.
+    as_text = pl.selectors.by_name("zone", require_all=False).str.replace(_FORMULA, "'$1")
+    with path.open("wb") as file:
+        for index, batch in enumerate(batches):
+            batch.with_columns(as_text).write_csv(file, include_header=index == 0)
+
+
+def _arrow(
+    batches: Iterable[pl.DataFrame], shapes: "geopandas.GeoSeries | None"
+) -> Iterator["pyarrow.Table"]:
+    from pyarrow import parquet
+
+    if shapes is None:
+        yield from (batch.to_arrow() for batch in batches)
+        return
+    # GeoPandas encodes the shapes and their metadata once, and every hour repeats them.
+    encoded = io.BytesIO()
+    shapes.to_frame("geometry").to_parquet(encoded, index=False)
+    places = parquet.read_table(encoded)
+    for batch in batches:
+        geometry = places["geometry"].take(np.arange(len(batch)) % len(shapes))
+        table = batch.to_arrow().append_column(places.field("geometry"), geometry)
+        yield table.replace_schema_metadata({b"geo": places.schema.metadata[b"geo"]})
+
+
+def _write_parquet(tables: Iterator["pyarrow.Table"], path: Path) -> None:
+    from pyarrow import parquet
+
+    first = next(tables)
+    # The dictionary must hold every shape, or each hour would store them again.
+    with parquet.ParquetWriter(
+        path, first.schema, compression="zstd", dictionary_pagesize_limit=2**24
+    ) as file:
+        for table in itertools.chain([first], tables):
+            file.write_table(table.cast(first.schema))
+
+
+def _write_geojson(tables: Iterator["pyarrow.Table"], path: Path, shapes: "geopandas.GeoSeries") -> None:
+    import pyarrow
+    import pyogrio
+
+    # Staged, so that a fault in reading the store is raised here and not inside GDAL.
+    staged = path.with_suffix(".staged")
+    _write_parquet(tables, staged)
+    with pyarrow.parquet.ParquetFile(staged) as file:
+        pyogrio.write_arrow(
+            pyarrow.RecordBatchReader.from_batches(file.schema_arrow, file.iter_batches()),
+            path,
+            driver="GeoJSON",
+            geometry_name="geometry",
+            geometry_type="Unknown",
+            crs=shapes.crs.to_wkt(),
+            layer_options={"RFC7946": "YES"},  # longitude and latitude
+        )
