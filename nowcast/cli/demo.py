@@ -2,48 +2,101 @@
 
 import itertools
 import time
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from nowcast.cli.ports import LOOPBACK
+from nowcast.errors import NowcastError
+from nowcast.hours import DAY_HOURS, time_of
+
+if TYPE_CHECKING:
+    from nowcast.city.file import City
+    from nowcast.web.server import Server
+
 app = typer.Typer()
-_HISTORY_HOURS = 14 * 24
-_SECONDS_PER_HOUR = 2
+# The simulated clock runs fast, so it starts years back and never has to pass the real one.
+_START = 441_967  # 09:00 on Tuesday 2 June 2020
+_HISTORY_HOURS = 14 * DAY_HOURS
+_KEPT_FORECAST_HOURS = 3 * DAY_HOURS
+_SETTINGS = "capacity = { Market = 50_000 }\n"
 
 
 @app.command()
-def demo(hours: Annotated[int | None, typer.Option(min=1, help="End after this many hours.")] = None) -> None:
-    """Run the whole job on a simulated city, with no broker."""
-    from nowcast.demo.backfill import backfill
-    from nowcast.demo.simulation import Simulation, write_simulated_city
-    from nowcast.feed.rolling import RollingForecast
-    from nowcast.frames.derive import Frames
+def demo(
+    hours: Annotated[int | None, typer.Option(min=1, help="End after this many simulated hours.")] = None,
+    port: Annotated[int, typer.Option(min=0, max=65535, help="The map's port; a free one if taken.")] = 8000,
+    pace: Annotated[float, typer.Option(min=0, help="Seconds per simulated hour, after the first day.")] = 4,
+) -> None:
+    """Run the whole job on a simulated city, with its map and no broker."""
+    from filelock import FileLock, Timeout
+
+    from nowcast.demo.simulation import write_simulated_city
     from nowcast.home import home
-    from nowcast.hours import time_of
+
+    try:
+        with FileLock(home() / "demo.lock", blocking=False):
+            city = write_simulated_city(
+                home() / "demo.toml", 30, 44, name="demo", districts=True, more=_SETTINGS
+            )
+            typer.echo(
+                f"A simulated city of {city.grid.rows} x {city.grid.cols} cells. None of its figures is real."
+            )
+            _play(city, _listen(port), hours, pace)
+    except Timeout:
+        raise NowcastError("A demo is already running here; stop it, or set another $NOWCAST_HOME.") from None
+
+
+def _listen(port: int) -> "Server":
+    from nowcast.web.server import Server
+
+    try:
+        return Server(LOOPBACK, port, None)
+    except NowcastError:
+        return Server(LOOPBACK, 0, None)
+
+
+def _train_once(city: "City") -> None:
     from nowcast.lifecycle.registry import Registry
     from nowcast.lifecycle.training import train
-    from nowcast.models.scores import Scores
 
-    city = write_simulated_city(home() / "simulated.toml")
+    registry = Registry(city)
+    if not registry.standing().champion:
+        typer.echo("It shows a baseline's forecast while CA+LSTM trains on two weeks of history ...")
+        train(city, ["ca-lstm"])
+    typer.echo(f"Serving version {registry.standing().champion} from the MLflow registry.")
+
+
+def _play(city: "City", server: "Server", hours: int | None, pace: float) -> None:
+    from nowcast.demo.backfill import backfill
+    from nowcast.demo.simulation import Simulation
+    from nowcast.feed.live import Live
+    from nowcast.frames.derive import Frames
+    from nowcast.lifecycle.ledger import summarise
+    from nowcast.monitoring import Monitor
+    from nowcast.web.app import create_app
+
     simulation, frames = Simulation(city), Frames(city)
-    typer.echo(f"A simulated city of {city.grid.rows} x {city.grid.cols} cells. None of its figures is real.")
-    if not frames.store.counts.closed_hours():
-        now = int(time.time() // 3600)
-        backfill(city, simulation, range(now - _HISTORY_HOURS, now))
-    typer.echo("Training CA+LSTM on its history ...")
-    champion = Registry(city).champion() or train(city, ["ca-lstm"])[0]
-    typer.echo(f"Serving version {champion.version} from the MLflow registry.")
-
-    rolling = RollingForecast(frames)
-    rolling.serve(champion)
-    history = rolling.advance(frames.store.counts.closed_hours()[-1])
-    for hour in itertools.islice(itertools.count(history.end), hours):
-        frames.store.forecasts.write(rolling.issue(history, 2))
-        backfill(city, simulation, range(hour, hour + 1))
-        history = rolling.advance(hour)
-        error, persistence = rolling.score(history)[1], Scores.of(history.values[-1], history.values[-2])
-        typer.echo(
-            f"{time_of(hour):%a %d %b %H:%M} UTC  simulated  "
-            f"MAE {error.mae:6.1f}  persistence {persistence.mae:6.1f}"
-        )
-        time.sleep(0 if hours else _SECONDS_PER_HOUR)
+    first = frames.store.counts.closed_hours().stop
+    if first < _START + _HISTORY_HOURS:
+        backfill(city, simulation, range(max(first, _START), first := _START + _HISTORY_HOURS))
+    now = first
+    live = Live(frames, clock=lambda: now * 3600)
+    live.take(first - 1)
+    live.beat()
+    with server.running(create_app(city, Monitor("web"), clock=lambda: now * 3600)):
+        typer.echo(f"The map is at {server.url}")
+        _train_once(city)
+        live.models.follow()
+        for hour in itertools.islice(itertools.count(first), hours):
+            time.sleep(max(pace * (hour - first >= DAY_HOURS), (hour + 1) * 3600 - time.time()))
+            backfill(city, simulation, range(hour, hour + 1))
+            now = hour + 1
+            live.beat()
+            report = live.take(hour)
+            frames.store.forecasts.delete_before(now - _KEPT_FORECAST_HOURS)
+            if report and (score := summarise([report])).mae is not None:
+                typer.echo(
+                    f"{time_of(hour):%a %d %b %H:%M} UTC  simulated  MAE {score.mae:6.1f}  "
+                    f"persistence {score.persistence_mae:6.1f}  version {report.model_version}"
+                )
