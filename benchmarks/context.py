@@ -10,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import osmium
+from fastapi.testclient import TestClient
 
 from benchmarks.figure import Figure, at_least, at_most, real_data
 from nowcast.city.file import load_city
@@ -23,11 +24,12 @@ from nowcast.context.rebuild import rebuild
 from nowcast.demo.backfill import backfill
 from nowcast.demo.simulation import Simulation, write_simulated_city
 from nowcast.evaluation.backtest import backtest
-from nowcast.evaluation.explain import explain_cell
+from nowcast.feed.rolling import forecast_now
 from nowcast.frames.derive import Frames
 from nowcast.frames.ingest import ingest
 from nowcast.inputs import load_history, stored_hours
-from nowcast.lifecycle.registry import Registry
+from nowcast.monitoring import Monitor
+from nowcast.web.app import create_app
 from tests.support.cities import MONDAY
 
 NEWPORT = """name = "newport"
@@ -120,22 +122,22 @@ def autoencoder():
 
 
 def explain():
-    city = write_simulated_city(Path("city.toml"), 100, 100)
-    backfill(city, Simulation(city), range(MONDAY, MONDAY + 14 * 24))
+    city = write_simulated_city(Path("city.toml"), 100, 100, more="[training]\nwindow_days = 4\n")
+    backfill(city, Simulation(city), range(MONDAY, MONDAY + 60 * 24))
     names = [f"{theme}_{number}" for theme in ("building", "landuse", "road", "poi") for number in range(12)]
-    random = np.random.default_rng(0)
-    write_layers(Frames(city).store, city.grid, {name: random.random(city.grid.shape) for name in names})
+    frames, random = Frames(city), np.random.default_rng(0)
+    write_layers(frames.store, city.grid, {name: random.random(city.grid.shape) for name in names})
     nowcast("train", "--models=ensemble")
     label = "simulated 10,000 cells, ensemble"
     yield at_most(f"{label}, city-wide, whole command", nowcast("explain")[1], "s", 60)
     yield Figure(f"{label}, one cell, whole command", nowcast("explain", "--row=50", "--col=50")[1], "s")
-    registry, seconds = Registry(city), []
-    model = registry.champion().model
+    frames.store.forecasts.write(forecast_now(frames, 2))
+    api, seconds = TestClient(create_app(city, Monitor("web")), base_url="http://localhost"), []
     for col in range(45, 56):
         start = time.perf_counter()
-        explain_cell(registry.frames, model, 50, col)
+        api.get(f"/api/cells/50/{col}/explanation").raise_for_status()
         seconds.append(time.perf_counter() - start)
-    yield Figure(f"{label}, a server's first cell", seconds[0], "s")
+    yield Figure(f"{label}, the API's first cell", seconds[0], "s")
     yield at_most(f"{label}, slowest of its next 10", max(seconds[1:]), "s", 1)
 
 

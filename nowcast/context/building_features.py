@@ -50,7 +50,7 @@ def building_features(city_map: CityMap, outline_px: int) -> pd.DataFrame:
         {
             f"{family}_{name}": np.asarray(column, np.float32)
             for family, columns in families.items()
-            for name, column in columns  # type: ignore[attr-defined]
+            for name, column in columns
         }
     )
 
@@ -99,7 +99,7 @@ def _shared_wall_m(outlines: NDArray[Any]) -> Floats:
     corners, is_wall = xy @ [1, 1j], building[:-1] == building[1:]
     start, end = corners[:-1][is_wall], corners[1:][is_wall]
     shared = pd.Series((start + end).round(1)).duplicated(keep=False)
-    return np.bincount(building[1:][is_wall], abs(end - start) * shared, len(outlines))
+    return np.bincount(building[1:][is_wall], abs(end - start) * shared, len(outlines)).astype(float)
 
 
 def _neighbours(shape: dict[str, Any], distances: Floats, nearest: Ints) -> Columns:

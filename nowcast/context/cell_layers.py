@@ -49,10 +49,12 @@ def _pieces(features: geopandas.GeoDataFrame, cells: np.ndarray) -> pd.DataFrame
     return table.assign(goes_on=measure(whole) - sizes > _SLIVER_M)[sizes > _SLIVER_M]
 
 
+def _per_cell(cells: pd.Series, amounts: pd.Series, grid: Grid) -> Floats:
+    return np.bincount(cells, amounts, grid.cells).astype(float)
+
+
 def _totals(pieces: pd.DataFrame, grid: Grid) -> dict[str, Floats]:
-    return {
-        kind: np.bincount(same["cell"], same["size"], grid.cells) for kind, same in pieces.groupby("kind")
-    }
+    return {kind: _per_cell(same["cell"], same["size"], grid) for kind, same in pieces.groupby("kind")}
 
 
 def _buildings(pieces: pd.DataFrame, grid: Grid) -> Layers:
@@ -79,7 +81,7 @@ def _land_use(pieces: pd.DataFrame, grid: Grid) -> Layers:
 def _roads(pieces: pd.DataFrame, grid: Grid) -> Layers:
     for kind, metres in _totals(pieces, grid).items():
         yield f"road_density_{kind}", 1000 * metres / grid.cell_size_m**2
-    yield "road_crossings", np.bincount(pieces["cell"], pieces["goes_on"], grid.cells)
+    yield "road_crossings", _per_cell(pieces["cell"], pieces["goes_on"], grid)
 
 
 def _pois(pois: geopandas.GeoDataFrame, grid: Grid) -> Layers:

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice
-from typing import Any
+from typing import Any, get_args
 
 import geopandas
 import numpy as np
@@ -72,7 +72,7 @@ def read_map(
         return rows[["id", "tag", "of_building", "geometry"]].assign(kind=kinds.astype(str))
 
     return CityMap(
-        *(table(theme) for theme in ("buildings", "land_use", "roads", "pois")),  # type: ignore[call-arg]
+        **{theme: table(theme) for theme in get_args(Theme)},
         repaired=Counter(usable.loc[usable["repaired"], "theme"]),
         dropped=Counter(features.loc[features["dropped"], "theme"]),
     )
