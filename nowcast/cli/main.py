@@ -1,5 +1,7 @@
 """The `nowcast` command."""
 
+import atexit
+import gc
 import sys
 
 import typer
@@ -19,6 +21,9 @@ for commands in (demo, starting, loading, operating, publishing, evaluating, map
 
 
 def main() -> None:
+    # Large imports spend a tenth of their time in the collector, and so does the exit.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     try:
         app()
     except (NowcastError, OSError) as error:
