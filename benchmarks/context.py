@@ -6,6 +6,8 @@ import re
 import subprocess
 import time
 from dataclasses import replace
+from functools import partial
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -141,33 +143,31 @@ def explain():
     yield at_most(f"{label}, slowest of its next 10", max(seconds[1:]), "s", 1)
 
 
-def milan():
-    folder = real_data() / "milan"
-    sets = {"week.csv.gz": 24, "first-week.csv.gz": 24, "month.txt.gz": 168}
-    for file, test_hours in sets.items():
-        name = file.split(".")[0]
-        city = load_city(folder / f"{name}.toml")
-        ingest(city, [folder / file], [folder / "weather.csv"])
-        rebuild(city, [Source(path=folder / "amenities.csv"), Source(path=folder / "streets.parquet")])
-        frames = Frames(city)
-        both = load_history(frames, stored_hours(frames))
-        dry = replace(both, weather=np.full_like(both.weather, np.nan))
-        inputs = {
-            "neither": replace(dry, layers={}),
-            "layers": dry,
-            "weather": replace(both, layers={}),
-            "both": both,
-        }
-        for model in ("ca-lstm", "ca-lightgbm"):
-            for given, history in inputs.items():
-                yield Figure(
-                    f"milan/{name}, {model}, {given}", backtest(model, history, test_hours).scores.mae, "MAE"
-                )
-        reseeded = backtest("ca-lstm:seed=1", inputs["neither"], test_hours)
-        yield Figure(f"milan/{name}, ca-lstm, neither, another seed", reseeded.scores.mae, "MAE")
+def milan(file, test_hours):
+    folder, name = real_data() / "milan", file.split(".")[0]
+    city = load_city(folder / f"{name}.toml")
+    ingest(city, [folder / file], [folder / "weather.csv"])
+    rebuild(city, [Source(path=folder / "amenities.csv"), Source(path=folder / "streets.parquet")])
+    frames = Frames(city)
+    both = load_history(frames, stored_hours(frames))
+    mapped = replace(both, weather=np.full_like(both.weather, np.nan))
+    inputs = {
+        "neither": replace(mapped, layers={}),
+        "layers": mapped,
+        "weather": replace(both, layers={}),
+        "both": both,
+    }
+    for model, given in [*product(("ca-lstm", "ca-lightgbm"), inputs), ("ca-lstm:seed=1", "neither")]:
+        yield Figure(
+            f"milan/{name}, {model}, {given}", backtest(model, inputs[given], test_hours).scores.mae, "MAE"
+        )
 
 
-PARTS = {part.__name__: part for part in (layers, scale, types, autoencoder, explain, milan)}
+PARTS = {
+    **{part.__name__: part for part in (layers, scale, types, autoencoder, explain)},
+    "milan-week": partial(milan, "week.csv.gz", 24),
+    "milan-month": partial(milan, "month.txt.gz", 168),
+}
 
 
 def run(options):
