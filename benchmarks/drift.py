@@ -9,7 +9,6 @@ import structlog
 
 from benchmarks.figure import Figure, at_least, at_most, real_data
 from nowcast.city.file import load_city
-from nowcast.city.sites import load_sites
 from nowcast.city.weather import QUANTITIES
 from nowcast.city.zones import load_zones
 from nowcast.demo.backfill import backfill
@@ -24,6 +23,7 @@ from nowcast.inputs import load_history, stored_hours
 from nowcast.lifecycle.ledger import Report
 from nowcast.lifecycle.registry import Registry
 from nowcast.lifecycle.training import Round
+from nowcast.records.sites import load_sites
 from tests.support.cities import MONDAY
 
 FAMILY = "ca-lstm"

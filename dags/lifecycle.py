@@ -51,10 +51,10 @@ def review(city_file: str) -> bool:
 
 
 @task
-def prune_store(city_file: str) -> dict[str, int]:
+def prune_store(city_file: str) -> None:
     from nowcast.lifecycle import housekeeping
 
-    return housekeeping.prune_store(load_city(Path(city_file)))
+    housekeeping.prune_store(load_city(Path(city_file)))
 
 
 @task

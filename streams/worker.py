@@ -34,9 +34,10 @@ class _Notice(NamedTuple):
 
 class Worker(Service):
     def __init__(self, city: City, monitor: Monitor) -> None:
-        self.monitor = monitor
+        super().__init__(monitor)
         broker = Broker(city)
-        self._live = Live(Frames(city), broker.producer(), WorkerMetrics(monitor.registry))
+        self._producer = broker.producer()
+        self._live = Live(Frames(city), self._producer, WorkerMetrics(monitor.registry))
         self.consumer = broker.consumer("worker")
         [self._partition] = broker.partitions("frames")
         self.consumer.assign([self._partition])
@@ -54,17 +55,19 @@ class Worker(Service):
             self._live.metrics.lag.set(unread + len(notices) - index)
             behind = unread > _BATCH or any(map(notice.is_overtaken_by, notices[index + 1 :]))
             self._live.take(notice.hour, notice.minutes, behind, notice.sent)
-            self.monitor.beat()
             self._live.beat()
         self._live.metrics.lag.set(unread)
         if notices:
-            self.consumer.commit()
+            self.commit()
             self._busy = time.monotonic()
         elif time.monotonic() - self._busy > _IDLE_SECONDS:
             self._live.look_around()
             self._busy = time.monotonic()
-        self.monitor.beat()
         self._live.beat()
+
+    def close(self) -> None:
+        super().close()
+        self._producer.close()
 
     def _poll(self) -> tuple[list[_Notice], int]:
         """A batch, and how many messages wait behind it. One poll may bring only one large frame."""

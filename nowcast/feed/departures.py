@@ -17,6 +17,7 @@ _DAYS = np.arange(1, 29)
 _FEWEST_DAYS = 3
 _SPREADS = 4
 _SEEN_SHARE = 0.5  # of an area's usual total; with less, the area is in an outage
+_CLEAR_FLOORS = 4  # an area with less than this over the privacy threshold is mostly hidden cells
 _NIGHT_HOUR = 4
 _HEAVY_RAIN_MM = 2.0
 _RAIN = list(QUANTITIES).index("precipitation_mm")
@@ -60,9 +61,10 @@ def signalling(
 
     # Each pair of hours is compared on the cells that both have, so an outage changes nothing.
     both = np.isfinite(now + then)
-    now_sums, then_sums, least = (areas.sums(np.where(both, grids, 0)) for grids in (now, then, floor))
+    clear = np.maximum(now, then) - floor
+    now_sums, then_sums = (areas.sums(np.where(both, grids, 0)) for grids in (now, then))
     fair = (then_sums > 0) & (then_sums >= _SEEN_SHARE * areas.sums(then))
-    fair &= median(np.maximum(now_sums, then_sums) - least) > 0
+    fair &= median(areas.sums(clear.clip(min=0))) >= _CLEAR_FLOORS * floor.mean()
     ratios = np.log((now_sums / np.where(fair, then_sums, np.nan)).clip(min=1e-3))
 
     # It must be unusual for the weekday and for most days of its type: a few odd days are no yardstick.

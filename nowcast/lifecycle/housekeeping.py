@@ -2,28 +2,22 @@
 
 from nowcast.city.file import City
 from nowcast.frames.store import Store
-from nowcast.hours import DAY_HOURS, time_of
-from nowcast.lifecycle import ledger
+from nowcast.hours import DAY_HOURS
 from nowcast.lifecycle.aliases import former_champions, predecessors
+from nowcast.lifecycle.ledger import Ledger
 from nowcast.lifecycle.registry import Registry
 
 
-def prune_store(city: City) -> dict[str, int]:
-    """Delete whole days that are past their retention. Returns how many, by folder."""
+def prune_store(city: City) -> None:
+    """Delete whole days that are past their retention."""
     store, retention = Store(city), city.retention
     now = store.counts.closed_hours().stop
-    days_kept = {"forecasts": retention.forecast_days, ledger.FOLDER: retention.forecast_days}
+    first_kept = now - retention.forecast_days * DAY_HOURS
+    store.forecasts.delete_before(first_kept)
+    Ledger(store.files).delete_before(first_kept)
     if retention.frame_days:
-        days_kept["counts"] = retention.frame_days
-    deleted = {}
-    for folder, days in days_kept.items():
-        first_kept = f"{time_of(now - days * DAY_HOURS):%Y-%m-%d}"
-        expired = [day for day in store.files.names(folder) if day < first_kept]
-        for day in expired:
-            with store.lock:
-                store.files.delete_folder(f"{folder}/{day}")
-        deleted[folder] = len(expired)
-    return deleted
+        with store.lock:
+            store.counts.delete_before(now - retention.frame_days * DAY_HOURS)
 
 
 def prune_versions(city: City) -> list[str]:

@@ -11,7 +11,7 @@ from nowcast.frames.files import Files
 from nowcast.hours import hour_of, time_of
 from nowcast.models.scores import Scores
 
-FOLDER = "live"
+_FOLDER = "live"
 _HEARTBEAT = "worker.json"
 Signal = Literal["signalling", "weather", "error", "coverage", "skill"]
 _Record = TypeVar("_Record", bound=BaseModel)
@@ -110,11 +110,17 @@ class Ledger:
         return [report for hour in hours if (report := self.read(hour))]
 
     def latest(self) -> Report | None:
-        for day in reversed(self._files.names(FOLDER)):
-            for name in reversed(self._files.names(f"{FOLDER}/{day}")):
+        for day in reversed(self._files.names(_FOLDER)):
+            for name in reversed(self._files.names(f"{_FOLDER}/{day}")):
                 time = datetime.strptime(f"{day} {name}", "%Y-%m-%d %H.json")
                 return self.read(hour_of(time.replace(tzinfo=UTC)))
         return None
+
+    def delete_before(self, hour: int) -> None:
+        first_kept = _name(hour)
+        for day in self._files.names(_FOLDER):
+            if f"{_FOLDER}/{day}/23.json" < first_kept:
+                self._files.delete_folder(f"{_FOLDER}/{day}")
 
     def beat(self, heartbeat: Heartbeat) -> None:
         self._files.write(_HEARTBEAT, heartbeat.model_dump_json().encode())
@@ -131,4 +137,4 @@ class Ledger:
 
 
 def _name(hour: int) -> str:
-    return f"{FOLDER}/{time_of(hour):%Y-%m-%d/%H}.json"
+    return f"{_FOLDER}/{time_of(hour):%Y-%m-%d/%H}.json"

@@ -4,13 +4,13 @@ import numpy as np
 import polars as pl
 import pytest
 
-from nowcast.city.sites import load_sites
 from nowcast.demo.backfill import backfill
 from nowcast.demo.simulation import Simulation, write_simulated_city
 from nowcast.feed.recent import Recent
 from nowcast.frames.counts import HourCounts
 from nowcast.frames.ingest import store_records
 from nowcast.hours import hour_of
+from nowcast.records.sites import load_sites
 from tests.support.cities import MONDAY
 from tests.support.lifecycle import Town, metric
 

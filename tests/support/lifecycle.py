@@ -8,7 +8,6 @@ from pathlib import Path
 import pytest
 
 from nowcast.city.file import load_city
-from nowcast.city.sites import load_sites
 from nowcast.demo.backfill import backfill
 from nowcast.demo.simulation import Simulation, write_simulated_city
 from nowcast.feed.live import Live
@@ -16,6 +15,7 @@ from nowcast.frames.derive import Frames
 from nowcast.frames.ingest import store_records
 from nowcast.lifecycle.registry import Registry
 from nowcast.lifecycle.training import train
+from nowcast.records.sites import load_sites
 from tests.support.cities import MONDAY
 
 
