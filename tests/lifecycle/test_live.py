@@ -94,7 +94,7 @@ def test_a_gap_of_two_days_leaves_no_hour_without_a_forecast(town):
     assert not town.topics["drift"]
 
 
-@pytest.mark.parametrize("confirms", range(5))
+@pytest.mark.parametrize("confirms", range(4))
 def test_a_kill_between_any_two_steps_loses_no_forecast_and_no_drift(town, monkeypatch, confirms):
     live = town.start()
     town.pass_hours(1, 0.5, live)

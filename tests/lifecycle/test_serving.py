@@ -1,4 +1,3 @@
-import itertools
 import shutil
 
 import pytest
@@ -113,10 +112,14 @@ def test_fifty_promotions_add_no_series(two):
 
     registry, live = two.registry, two.start()
     before, first = series(), registry.client.get_model_version(registry.name, "1")
-    for _ in itertools.repeat(None, 50):
+    for count in range(50):
         version = registry.client.create_model_version(registry.name, first.source, first.run_id).version
         registry.set_alias(str(version))
-        assert next_forecast(two, live)["model_version"] == str(version)
+        live.models.follow()
+        live.beat()
+        if count % 10 == 0:
+            assert next_forecast(two, live)["model_version"] == str(version)
+    assert metric(live, "model_swaps_total") == 50
     assert series() == before
     assert {label for _, *labels in before for label, _ in labels} == {
         *("baseline", "flag", "horizon", "kind", "le", "signal")

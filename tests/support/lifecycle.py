@@ -4,6 +4,7 @@ import json
 import shutil
 from collections import defaultdict
 from pathlib import Path
+from unittest.mock import patch
 
 import pytest
 
@@ -14,7 +15,7 @@ from nowcast.feed.live import Live
 from nowcast.frames.derive import Frames
 from nowcast.frames.ingest import store_records
 from nowcast.lifecycle.registry import Registry
-from nowcast.lifecycle.training import train
+from nowcast.lifecycle.training import Round, train
 from nowcast.records.sites import load_sites
 from tests.support.cities import MONDAY
 
@@ -55,8 +56,10 @@ class Town:
         self.__init__(self.path)
 
     def train(self, *names):
+        """Without the plot and the ranking, which take longer than a baseline's fit."""
         said = []
-        train(self.city, names, said.append)
+        with patch("nowcast.lifecycle.training.plot_fit"), patch.object(Round, "_explain", return_value={}):
+            train(self.city, names, said.append)
         return said[-1]
 
     def start(self, **options):
@@ -87,9 +90,9 @@ def metric(live, name, **labels):
 def town_template(tmp_path_factory):
     """Two weeks of frames and an empty registry, which take longer to make than to copy."""
     folder = tmp_path_factory.mktemp("town")
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("NOWCAST_HOME", str(folder / "home"))
-        patch.delenv("MLFLOW_TRACKING_URI", raising=False)
+    with pytest.MonkeyPatch.context() as environment:
+        environment.setenv("NOWCAST_HOME", str(folder / "home"))
+        environment.delenv("MLFLOW_TRACKING_URI", raising=False)
         city = write_simulated_city(folder / "city.toml", 6, 8)
         backfill(city, Simulation(city), range(MONDAY, MONDAY + 14 * 24))
         Registry(city).exists()
