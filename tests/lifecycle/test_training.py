@@ -8,7 +8,7 @@ import pytest
 from nowcast.city.weather import QUANTITIES
 from nowcast.errors import NowcastError
 from nowcast.feed.rolling import forecast_now
-from nowcast.feed.tables import frame_table
+from nowcast.hours import time_of
 from nowcast.inputs import load_history, stored_hours
 from nowcast.lifecycle.training import Round, train
 from nowcast.models.table import MEMBERS
@@ -27,11 +27,10 @@ def test_by_default_every_family_and_their_blend_is_registered_and_loads_as_a_py
 
     registry, hours = town.registry, stored_hours(town.frames)
     history = load_history(town.frames, hours)
-    table = pd.concat(frame_table(frame).to_pandas() for frame in town.frames.span(hours))
-    table = table[["time", "row", "col"]].assign(value=history.values.ravel().astype(float))
-    table = table.join(
-        pd.DataFrame(history.weather.astype(float), table.time.unique(), list(QUANTITIES)), on="time"
-    )
+    index, row, col = np.indices(history.values.shape).reshape(3, -1)
+    times = np.array([time_of(hour).isoformat() for hour in hours])[index]
+    table = pd.DataFrame(history.weather[index].astype(float), columns=list(QUANTITIES))
+    table = table.assign(time=times, row=row, col=col, value=history.values.ravel().astype(float))
     mlflow.set_tracking_uri(registry.uri)
     try:
         for fit in fits:
