@@ -63,9 +63,9 @@ class _Trial:
         for member in MEMBERS:
             yield at_most(f"{name}: {member}, against persistence", self._score(member), unit, persistence)
 
-        tests = self._test(
-            ENSEMBLE, Plan(data.test_hours, horizons=24, every=5, refresh=bool(data.refreshed))
-        )
+        horizons = (1, 2, 6, 24) if data.test_hours >= _LONG_TEST_HOURS else (2,)
+        plan = Plan(data.test_hours, horizons=max(horizons), refresh=bool(data.refreshed))
+        tests = self._test(ENSEMBLE, plan)
         ensemble = self._scores[ENSEMBLE]
         yield at_most(f"{name}: ensemble, against the best peer", ensemble, unit, data.best_peer)
         yield at_most(f"{name}: ensemble, against the target", ensemble, unit, data.target)
@@ -74,7 +74,7 @@ class _Trial:
             yield at_most(
                 f"{name}: ensemble, over the active cells as papers print it", published, unit, 5.89
             )
-        for horizon in (1, 2, 6, 24) if data.test_hours >= _LONG_TEST_HOURS else (2,):
+        for horizon in horizons:
             scores = sum((test.by_horizon[horizon] for test in tests), Scores())
             if horizon > 1:
                 yield Figure(f"{name}: ensemble at {horizon} h", getattr(scores, data.score), unit)

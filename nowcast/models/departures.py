@@ -66,6 +66,7 @@ class Departures(Encoder):
         return self._corrected(lessons)
 
     def table(self, history: History) -> Table:
+        # A checksum per frame, by which what was worked out for earlier forecasts is found again.
         marks = history.values.reshape(len(history), -1).astype(np.float32, copy=False).view(np.int32)
         marks = marks.sum(axis=1, dtype=np.int32)
 
@@ -74,13 +75,14 @@ class Departures(Encoder):
             return _recall(self._tables, key, 4, lambda: self._plain_table(history.until(hour), hour))
 
         def evidence(hour: int) -> _Evidence:
-            table, novelty = plain(hour)
-            return self._weigh(table.inputs, table.base, self._log(history.at(hour)), novelty)
+            def weigh() -> _Evidence:
+                table, novelty = plain(hour)
+                return self._weigh(table.inputs, table.base, self._log(history.at(hour)), novelty)
 
-        recent = {
-            hour: _recall(self._evidence, _identity(history, marks, hour + 1), 64, lambda: evidence(hour))  # noqa: B023
-            for hour in range(max(history.end - DAY_HOURS, history.start + DAY_HOURS), history.end)
-        }
+            return _recall(self._evidence, _identity(history, marks, hour + 1), 64, weigh)
+
+        first = max(history.end - DAY_HOURS, history.start + DAY_HOURS)
+        recent = {hour: evidence(hour) for hour in range(first, history.end)}
         table, novelty = plain(history.end)
         correction = self._correction(table.inputs, table.base, novelty, recent, history.end)
         return _with_correction(table, correction, self._linear(table.inputs, table.base) + correction)
@@ -201,9 +203,8 @@ def _identity(history: History, marks: Ints, hour: int) -> Hashable:
 
 
 def _recall(memory: OrderedDict[Hashable, T], key: Hashable, size: int, compute: Callable[[], T]) -> T:
-    if key not in memory:
-        memory[key] = compute()
-        if len(memory) > size:
-            memory.popitem(last=False)
-    memory.move_to_end(key)
-    return memory[key]
+    """Keeps the `size` latest answers. Threads that share a model at worst compute one twice."""
+    memory[key] = answer = memory.pop(key, None) or compute()
+    if len(memory) > size:
+        memory.popitem(last=False)
+    return answer

@@ -160,7 +160,7 @@ def _shared_inputs(window: Window) -> dict[str, Floats]:
         "city_usual_change_1h": around.city(window.slope[0]),
         "city_usual_change_2h": around.city(window.slope[1]),
         "city_usual_change_after": around.city(window.ahead[1] - window.usual[0]),
-        "city_swing": window.slope[0] * around.city(together) / (around.city(swing) + 1e-4),
+        "shared_swing": window.slope[0] * around.city(together) / (around.city(swing) + 1e-4),
     }
 
 

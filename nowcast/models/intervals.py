@@ -75,9 +75,8 @@ class Intervals:
             below, above = np.quantile(np.concatenate([measured[other] for other in rows]), QUANTILES)
             intervals.bounds[row] = min(below, -0.1), max(above, 0.1)
         for row in range(1, MAX_HORIZON):
-            before, own = intervals.bounds[row - 1], intervals.bounds[row]
-            if row not in measured or np.ptp(own) < np.ptp(before):
-                intervals.bounds[row] = before
+            if row not in measured or np.ptp(intervals.bounds[row]) < np.ptp(intervals.bounds[0]):
+                intervals.bounds[row] = intervals.bounds[row - 1]
         far = [one for one in outcomes if one.horizon > 1]
         intervals._remember([one for one in outcomes if one.row == 0] + far[:: len(far) // DRAWS + 1])
         return intervals

@@ -124,12 +124,9 @@ def scarcity(lessons: Lessons) -> float:
 
 def is_citywide(lessons: Lessons) -> Mask:
     """The columns that are the same for all cells, and so tell which hour a lesson is from."""
-    return np.array(
-        [
-            (category in (TIME, WEATHER) and not name.startswith("event")) or name.startswith("city_")
-            for name, category in zip(lessons.columns.names, lessons.columns.categories, strict=True)
-        ]
-    ) & (np.array(lessons.columns.names) != "city_swing")
+    tells_hour = np.isin(lessons.columns.categories, (TIME, WEATHER))
+    names = np.array(lessons.columns.names)
+    return np.asarray((tells_hour & ~np.char.startswith(names, "event")) | np.char.startswith(names, "city_"))
 
 
 def typical_error(lessons: Lessons) -> float:

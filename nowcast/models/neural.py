@@ -134,10 +134,9 @@ class Neural(Learner):
                 self.is_warm_started = True
 
     def _relearn(self, lessons: Lessons) -> None:
-        if not self.settings.paper:
-            self.network.to(_device())
-            _advance(self.updates(self._tensors(lessons)), int(_REFIT_SHARE * self._useful_updates))
-            self.network.cpu()
+        self.network.to(_device())
+        _advance(self.updates(self._tensors(lessons)), int(_REFIT_SHARE * self._useful_updates))
+        self.network.cpu()
 
     def _batch_size(self, data: Batch) -> int:
         return max(self.settings.batch // data.cell[0].numel(), 2)

@@ -32,9 +32,8 @@ class Trees(Learner):
         )
 
     def _relearn(self, lessons: Lessons) -> None:
-        if not self.settings.paper:
-            trees = max(self._booster.best_iteration, 1)
-            self._booster = lightgbm.train(self._parameters(lessons), self._dataset(lessons), trees)
+        trees = max(self._booster.best_iteration, 1)
+        self._booster = lightgbm.train(self._parameters(lessons), self._dataset(lessons), trees)
 
     def _parameters(self, lessons: Lessons) -> dict[str, Any]:
         common = {"learning_rate": self.settings.rate, "seed": self.settings.seed, "verbose": -1}
