@@ -39,7 +39,7 @@ class Archive:
     """Safe to share between threads and processes."""
 
     def __init__(self, frames: Frames) -> None:
-        self._frames, self.versions = frames, Versions(frames.store)
+        self._frames, self.versions = frames, Versions(frames)
         city = frames.city
         settings = (
             metadata.version("nowcast"),
@@ -116,14 +116,14 @@ class Archive:
 
 
 class ArchivedFrames(Frames):
-    """For loading a model's history quickly: only the hours whose slots a model reads are derived."""
+    """For loading a model's history quickly: only the hours whose slots a model reads come from `frames`."""
 
     def __init__(self, frames: Frames, archive: Archive) -> None:
         super().__init__(frames.city, frames.store)
         self.calibration, self.unit, self.flags = frames.calibration, frames.unit, frames.flags
-        self._archive = archive
+        self._frames, self._archive = frames, archive
 
     def span(self, hours: range) -> Iterator[Frame]:
         derived = hours[-SLOT_LOOKBACK_HOURS:] if self.city.signalling.slot_minutes < 60 else hours[:0]
         yield from self._archive.frames(hours[: len(hours) - len(derived)])
-        yield from super().span(derived)
+        yield from self._frames.span(derived)

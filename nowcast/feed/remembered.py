@@ -21,7 +21,7 @@ class RememberedFrames(Frames):
 
     def __init__(self, city: City) -> None:
         super().__init__(city)
-        self._versions = Versions(self.store)
+        self._versions = Versions(self)
         self._kept: dict[int, tuple[str, Frame]] = {}  # the longest unused first
 
     def span(self, hours: range) -> Iterator[Frame]:

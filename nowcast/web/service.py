@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, Annotated, Any
 from fastapi import APIRouter, Query, Request, Response
 from fastapi.responses import StreamingResponse
 
-from nowcast.feed.archive import ArchivedFrames
 from nowcast.feed.crowding import Alert, stored_alerts
 from nowcast.feed.messages import encode
 from nowcast.feed.reader import NotFoundError
@@ -86,8 +85,7 @@ def explanation(site: TheSite, row: int, col: int, time: When = None) -> dict[st
 
     version = forecast.model_version
     model = _model(site, version) if version.isdigit() else forecast.model
-    frames = ArchivedFrames(site.reader.frames, site.reader.archive)
-    explained = explain_cell(frames, model, row, col, forecast.hour).as_dict()
+    explained = explain_cell(site.history, model, row, col, forecast.hour).as_dict()
     about = {"issued": time_of(forecast.hour), "model_version": version, "flags": forecast.flags}
     return {**explained, **about, "stale": site.why_stale() is not None}
 
