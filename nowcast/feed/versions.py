@@ -66,7 +66,7 @@ class Versions:
         }
 
     def _listing(self, folder: str) -> _Listing:
-        """The store writes by renaming, which changes the folder's time: one look stands for all its files."""
+        """The store writes by renaming, which changes the folder's time: one look covers all its files."""
         try:
             status = os.stat(f"{self._root}/{folder}")  # noqa: PTH116 - pathlib triples the cost
         except OSError:  # it does not exist, or is in an object store

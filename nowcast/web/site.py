@@ -16,7 +16,7 @@ from nowcast.feed.ranges import Time, hours_between, parse_time
 from nowcast.feed.reader import NotFoundError, Reader
 from nowcast.feed.remembered import RememberedFrames
 from nowcast.hours import DAY_HOURS, time_of
-from nowcast.lifecycle import ledger
+from nowcast.lifecycle.ledger import Ledger
 
 Clock = Callable[[], float]
 When = Annotated[
@@ -70,7 +70,7 @@ class Site:
             latest = self.reader.forecast(self.reader.last_issue())
             forecast = issue_fields(latest, (latest.hour, latest.minutes), latest.hour)
         recent, files = closed[-_WATCHED_HOURS:], self.reader.frames.store.files
-        scored = files.stamps(f"{ledger.FOLDER}/{time_of(closed.stop - 1):%Y-%m-%d}")
+        scored = Ledger(files).read(closed.stop - 1) is not None
         contents = self.reader.archive.versions.of(recent), forecast, files.stamps("alerts"), scored
         return {
             "version": hashlib.sha256(repr(contents).encode()).hexdigest()[:16],
