@@ -5,7 +5,6 @@ from pathlib import Path
 from zoneinfo import ZoneInfo
 
 import numpy as np
-import structlog
 
 from benchmarks.figure import Figure, at_least, at_most, real_data
 from nowcast.city.file import load_city
@@ -14,15 +13,13 @@ from nowcast.city.zones import load_zones
 from nowcast.demo.backfill import backfill
 from nowcast.demo.simulation import Simulation, write_simulated_city
 from nowcast.feed.areas import drift_areas
-from nowcast.feed.drift import DriftJudge
-from nowcast.feed.live import Live
+from nowcast.feed.drift import MEMORY_HOURS, DriftJudge, Said
 from nowcast.frames.derive import Frames
 from nowcast.frames.ingest import ingest, store_records
 from nowcast.hours import WEEK_HOURS, time_of
 from nowcast.inputs import load_history, stored_hours
 from nowcast.lifecycle.ledger import Report
-from nowcast.lifecycle.registry import Registry
-from nowcast.lifecycle.training import Round
+from nowcast.models.model import fit_model
 from nowcast.records.sites import load_sites
 from tests.support.cities import MONDAY
 
@@ -37,23 +34,25 @@ REAL = {
 
 
 def run(options):
-    structlog.configure(wrapper_class=structlog.make_filtering_bound_logger("error"))
     parts = {"ordinary": ordinary_weeks, "fall": falls, **{name: real(name) for name in REAL}}
     for name in options.only or parts:
         yield from parts[name]()
 
 
 def watch(city, training_weeks):
-    """Train on the first weeks, and run the worker's core over the rest. Returns each episode's start."""
+    """Train on the first weeks, then forecast and judge each later hour. Returns each episode's start."""
     frames = Frames(city)
-    hours = stored_hours(frames)[training_weeks * WEEK_HOURS :]
-    Registry(city).set_alias(Round(city, hours.start, "benchmark").fit(FAMILY).version)
-    live = Live(frames)
-    live.recent.reload(hours.start - 1)
-    live.models.follow()
-    reports = [live.take(hour, behind=True) for hour in range(hours.start - 1, hours.stop)]
-    starts = {}
-    for report in reports:
+    stored = stored_hours(frames)
+    history, hours = load_history(frames, stored), stored[training_weeks * WEEK_HOURS :]
+    model = fit_model(FAMILY, history.until(hours.start))
+    issuer, floor = model.issuer(), frames.floor()
+    judge, past, starts = DriftJudge(city.drift, drift_areas(city.grid, load_zones(city))), {}, {}
+    for hour in hours:
+        before, report = history.until(hour).recent(), Report(hour=hour)
+        said = Said(issuer.issue(before, 1), before.values[-1], model.card.validation["mae"])
+        judge.judge(report, history.until(hour + 1), floor, said, past)
+        past[hour] = report
+        past.pop(hour - MEMORY_HOURS, None)
         if report.drift_since:
             starts.setdefault(report.drift_since, report.findings[0])
     return starts, len(hours)
