@@ -26,7 +26,8 @@ def nominate(registry: Registry, fits: Sequence[Version]) -> str:
     standing = registry.standing()
     if standing.champion == best.number:
         return f"Version {best.number} is champion."
-    if not standing.pinned and (vacancy := _vacancy(registry, standing)):
+    vacancy = not standing.pinned and _vacancy(registry, standing)
+    if vacancy and registry.aliased() == standing.champion:  # loading took long enough for a person to act
         crown(registry, best.number, by_gate=True)
         return _record(registry, best.number, "promoted", f"is champion: {vacancy}")
     if standing.challenger not in (None, best.number) and _is_mid_trial(registry, standing):

@@ -53,6 +53,7 @@ class Serving:
     ) -> None:
         self._frames, self._recent, self._clock = frames, recent, clock
         self._disk = Files(str(frames.city.folder))
+        self._copy = frames.city.folder / _COPY
         self._registry: Registry | None = None
         self._previous: Served | None = None
         self._refused: dict[tuple[str, str], tuple[float, str]] = {}
@@ -93,11 +94,10 @@ class Serving:
         try:
             with tempfile.TemporaryDirectory() as folder, zipfile.ZipFile(io.BytesIO(content)) as copy:
                 version, _, run_id = copy.comment.decode().partition(" ")
-                self._check_not_refused(version, run_id)
                 copy.extractall(folder)
                 self._serve(self._tried(version, run_id, Path(folder)))
         except (RefusedError, zipfile.BadZipFile):
-            (self._frames.city.folder / _COPY).unlink(missing_ok=True)
+            self._copy.unlink(missing_ok=True)
 
     def refuse(self, served: Served, error: RefusedError) -> None:
         """A model that was in use has failed."""
@@ -106,6 +106,7 @@ class Serving:
         with self._swapping:
             if served is self.champion:
                 self.champion, self._previous, self.refusal = self._previous, None, str(error)
+                self._copy.unlink(missing_ok=True)
             if served is self.challenger:
                 self.challenger = None
 
@@ -114,8 +115,8 @@ class Serving:
             self.refusal = None
             if registry.exists():
                 self._serve(None)
-                (self._frames.city.folder / _COPY).unlink(missing_ok=True)
-            elif self.champion or (self._frames.city.folder / _COPY).exists():
+                self._copy.unlink(missing_ok=True)
+            elif self.champion or self._copy.exists():
                 self.refusal = (
                     f"The registry has no {registry.name}; check MLFLOW_TRACKING_URI, or run `nowcast train`."
                 )

@@ -69,6 +69,13 @@ def test_a_corrupt_champion_is_refused_and_the_previous_one_serves(two, damage):
     assert "champion-refused" not in next_forecast(two, live)["flags"]
 
 
+def test_the_copy_on_disk_serves_when_the_same_version_rots_in_the_registry(two):
+    two.start()
+    (two.files_of("1") / "card.json").write_text("{")
+    assert next_forecast(two, two.start())["model_version"] == "1"
+    assert "Version 1 is corrupt" in read_status(two.city).problems[0].what
+
+
 def test_a_model_that_fails_in_service_gives_way_without_a_lost_hour(two, monkeypatch):
     live = two.start()
     two.registry.set_alias("2")
