@@ -102,7 +102,7 @@ def types():
 
 def autoencoder():
     city_map = read_map([Source(path=real_data() / "osm/newport.osm.pbf")])
-    features, outlines = building_features(city_map, 32), city_map.buildings.geometry.to_numpy()
+    features, outlines = building_features(city_map, 8), city_map.buildings.geometry.to_numpy()
     paper, embedding = (
         features.filter(regex="^(outline|location|shape_area)|_walk$"),
         features.filter(like="outline_"),

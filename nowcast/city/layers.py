@@ -28,7 +28,7 @@ class Source(Section):
 class BuildingTypes(Section):
     predict: bool = True
     classes: dict[ClassName, tuple[str, ...]] = Field(default_factory=dict)
-    outline_px: int = Field(default=32, ge=8, le=256)
+    outline_px: int = Field(default=8, ge=8, le=256)
     grid_search: bool = False
 
 
