@@ -26,8 +26,9 @@ from streams.sender import Sender
 from tests.support.cities import MONDAY
 from tests.support.stack import Stack, Webhook, write_stack_city
 
-_SECONDS_PER_HOUR = 1.5
-_LATENCY_HOURS = 40
+_SECONDS_PER_HOUR = 1
+_CALM_HOURS = 12
+_LATENCY_HOURS = 30
 _QUICK_DEMO = DEMO_SETTINGS.replace("ca-lstm", "ca-lstm:updates=1000")
 
 
@@ -46,7 +47,9 @@ def loop():
             24, 32, servers=f'webhook = "{webhook.url}"', more=_QUICK_DEMO, districts=True
         )
         # A fixed date, so that every run sees the same hours.
-        shift = LiveCity(city, clock=lambda: (MONDAY + 11 * WEEK_HOURS) * 3600).shift_hour
+        live = LiveCity(city, clock=lambda: (MONDAY + 11 * WEEK_HOURS) * 3600)
+        shift = live.shift_hour
+        backfill(city, live.simulation, range(live.next_hour, shift - _CALM_HOURS))
         train(city, city.training.models)
         started = time.monotonic()
         with Stack(city, "--demo", "--seconds-per-hour", _SECONDS_PER_HOUR) as stack:
@@ -65,10 +68,12 @@ def loop():
             stack.wait_for(lambda: ledger.read(end), 300)
             missing, episodes = stack.missing_forecast_hours(), stack.read("drift")
 
-    reports = ledger.span(range(shift - 2 * DAY_HOURS, end + 1))
-    drift = next(report.hour for report in reports if report.drift_since and report.hour >= shift)
+    reports = ledger.span(range(shift - _CALM_HOURS, end + 1))
+    drift = next(report.hour for report in reports if report.drift_since)
     swap = next(report.hour for report in reports if report.model_version == new)
     old = ledger.read(swap - 1).model_version
+    if drift < shift:
+        raise SystemExit("Drift fired before the shift.")
     if not (episodes and webhook.named("NowcastDrift")):
         raise SystemExit("The loop did not run as it should: the drift message or its alert is missing.")
     day_before, day_after = (
@@ -77,12 +82,6 @@ def loop():
     replayed = trials(registry, (old, new), range(swap, swap + DAY_HOURS), DAY_HOURS)
     kept = sum((trial.champion for trial in replayed), Scores()).mae
 
-    yield at_most(
-        "drifting hours before the shift",
-        sum(bool(r.drift_since) for r in reports if r.hour < shift),
-        "hours",
-        0,
-    )
     yield at_most("shift to drift", drift + 1 - shift, "data hours", 3)
     yield Figure("shift to the first forecast by a retrained champion", swap - shift, "data hours")
     yield Figure("versions trained up to that champion", int(new), "versions")

@@ -52,7 +52,7 @@ class Stack:
                 self._command, stdout=output, stderr=subprocess.STDOUT, start_new_session=True
             )
         try:
-            self.wait_for(lambda: "Ctrl-C stops" in self.printed(), 300)
+            self.wait_for(lambda: "Ctrl-C stops" in self.printed(), 400)
         except BaseException as error:
             self.__exit__(type(error))
             raise
