@@ -34,6 +34,7 @@ YEAR = range(MONDAY, MONDAY + 365 * DAY_HOURS)
 CONNECTIONS = 8
 LOAD_SECONDS = 5
 
+SEEN = "() => document.querySelector('%s') && performance.now()"
 # From moving the slider until the frame after the hour's drawing has been painted.
 SLIDE = """async (offset) => {
   const slider = document.querySelector("#slider"), start = performance.now();
@@ -154,11 +155,14 @@ def page(port):
         for _ in range(5):
             tab = browser.new_page(viewport={"width": 1600, "height": 900})  # with an empty cache
             tab.goto(f"http://{LOOPBACK}:{port}/", wait_until="commit")
-            tab.wait_for_selector("#detail", state="visible")
-            loads.append(tab.evaluate("() => performance.now()") / 1000)
+            loads.append(
+                [tab.wait_for_function(SEEN % part).json_value() for part in ("[data-drawn]", "#chart path")]
+            )
             if len(loads) < 5:
                 tab.close()
-        yield at_most("map drawn, with its panels, slowest of 5", max(loads), "s", 1.5)
+        grid, chart = np.max(loads, axis=0) / 1000
+        yield at_most("map drawn, slowest of 5", grid, "s", 1.5)
+        yield at_most("map drawn with a zone's chart, slowest of 5", chart, "s", 1.5)
         steps = [tab.evaluate(SLIDE, offset) for offset in (*range(-1, -25, -1), *range(23, 0, -1))]
         yield at_most("slider step to an hour not yet shown, p95", p95(steps), "ms", 100)
 

@@ -16,7 +16,7 @@ from fastapi.staticfiles import StaticFiles
 
 from nowcast.city.file import City
 from nowcast.errors import NowcastError
-from nowcast.feed.reader import NotFoundError
+from nowcast.feed.reader import SERIES_FORECAST_HOURS, NotFoundError
 from nowcast.monitoring import Monitor, log
 from nowcast.web import backdrop, grids, places, service
 from nowcast.web.guard import Guard
@@ -90,10 +90,12 @@ async def _watch(app: FastAPI, site: Site, monitor: Monitor) -> None:
 
 
 async def _fill_archive(site: Site) -> None:
-    """Derive stored frames ahead of their first request, and drop those that retention has deleted."""
+    """Read frames and recent forecasts ahead of their first request, and drop what has been deleted."""
     while True:
         try:
-            weeks = site.reader.archive.fill(await asyncio.to_thread(site.reader.closed))
+            closed = await asyncio.to_thread(site.reader.closed)
+            await asyncio.to_thread(site.reader.said, closed[-SERIES_FORECAST_HOURS:])
+            weeks = site.reader.archive.fill(closed)
             while await asyncio.to_thread(next, weeks, None):
                 pass
             log.info("frames cached")
