@@ -66,7 +66,7 @@ class Broker:
     @contextmanager
     def explaining(self) -> Iterator[None]:
         """Turn the client's errors into one line. It tells why it cannot connect only in its log."""
-        causes, library = _LastCause(), logging.getLogger("kafka")
+        causes, library = _Causes(), logging.getLogger("kafka")
         library.addHandler(causes)
         try:
             yield
@@ -132,20 +132,21 @@ class Producer:
         self._producer.close(timeout=1)
 
 
-class _LastCause(logging.Handler):
-    _cause = ""
+class _Causes(logging.Handler):
+    _login_failed = _tls_failed = False
 
     def emit(self, record: logging.LogRecord) -> None:
-        if "failed" in (message := record.getMessage()):
-            self._cause = message
+        message = record.getMessage()
+        self._login_failed |= "SaslAuthenticationFailed" in message or "UnsupportedSasl" in message
+        self._tls_failed |= "[SSL" in message
 
     def explain(self, address: str) -> str:
-        if "sasl" in self._cause.lower():
+        if self._login_failed:
             return (
                 f"Kafka at {address} refused the login; check NOWCAST_KAFKA_USERNAME, "
                 "NOWCAST_KAFKA_PASSWORD and kafka.sasl_mechanism."
             )
-        if "SSL" in self._cause:
+        if self._tls_failed:
             return f"TLS to Kafka at {address} failed; check kafka.ca_file and the broker's host name."
         return (
             f"No Kafka broker answers at {address}; start one with `nowcast broker`, "

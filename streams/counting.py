@@ -57,7 +57,11 @@ class PartitionCounter:
         sizes = [len(batch.values) for batch in batches]
         arrivals = np.repeat([batch.arrival_ms or now_ms for batch in batches], sizes)[first:]
         ids = {offset: name for batch in batches for offset, name in batch.ids.items()}
-        decoded = decode([value for batch in batches for value in batch.values][first:], self._naming.names)
+        decoded = decode(
+            [value for batch in batches for value in batch.values][first:],
+            self._naming.names,
+            self._naming.whole,
+        )
 
         faults = pl.DataFrame(decoded.faults, {"offset": pl.Int64, "reason": pl.String}, orient="row")
         bad, good = [faults.with_columns(offset=offsets[faults["offset"].to_numpy()])], []

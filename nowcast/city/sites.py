@@ -151,11 +151,12 @@ def in_order_of_id(table: pl.DataFrame) -> pl.DataFrame:
 
 
 def _as_positions(found: Ints) -> pl.Series:
-    return pl.Series(found, dtype=pl.Int32).scatter(np.flatnonzero(found < 0), None)
+    positions, unknown = pl.Series(found, dtype=pl.Int32), np.flatnonzero(found < 0)
+    return positions.scatter(unknown, None) if len(unknown) else positions
 
 
 def _joined(column: pl.Series) -> bytes:
-    return b"\0".join(column.cast(pl.Binary))
+    return b"\0".join(column.cast(pl.Binary).to_list())
 
 
 def load_sites(city: Any) -> Sites:

@@ -27,7 +27,10 @@ def run_broker(port: int) -> None:
 
 
 def broker_command(folder: Path, port: int, settings: Sequence[str] = ()) -> list[str]:
-    """Prepare `folder`, and return the command that runs a broker in it. `settings` are `key=value` lines."""
+    """Prepare `folder`, and return the command that runs a broker in it.
+
+    `settings` are more lines for its template, `deploy/kafka.properties`.
+    """
     _require("java", "default-jre-headless")
     java = [
         "java",
@@ -41,9 +44,9 @@ def broker_command(folder: Path, port: int, settings: Sequence[str] = ()) -> lis
     folder.mkdir(parents=True, exist_ok=True)
     template = (DEPLOY / "kafka.properties").read_text(encoding="utf-8")
     escaped = json.dumps(str(folder / "data"))[1:-1]  # Java properties escape text as JSON does
-    text = template.format(port=port, controller_port=free_port(), folder=escaped)
+    text = "\n".join([template, *settings]).format(port=port, controller_port=free_port(), folder=escaped)
     properties = folder / "server.properties"
-    properties.write_text("\n".join([text, *settings]), encoding="utf-8")
+    properties.write_text(text, encoding="utf-8")
     if not (folder / "data" / "meta.properties").exists():
         _call(
             [*java, "kafka.tools.StorageTool", "format", "-t", _CLUSTER_ID, "-c", str(properties)],

@@ -14,6 +14,7 @@ from nowcast.errors import NowcastError
 from nowcast.frames.counts import HourCounts
 from nowcast.frames.files import Files
 from nowcast.hours import HOUR_MS, MINUTE_MS, hour_of, time_of
+from nowcast.parallel import in_parallel
 
 _FIRST_REPORTS = "first_reports.parquet"
 _DETAILS = ("sites_version", "revision", "minutes", "flags", "sources")
@@ -38,19 +39,22 @@ class CountStore:
         if f"{sites.version}.parquet" not in self._files.names("sites"):
             self._files.write_table(f"sites/{sites.version}.parquet", sites.table, sites.grid.model_dump())
         first_reports = self.first_reports(sites).copy()
-        for counts in hours:
-            self._note_first_reports(counts, sites, first_reports)
-            table = counts.table
-            start_ms = counts.hour * HOUR_MS + table["minute"].cast(pl.Int64) * MINUTE_MS
-            columns = {
-                "time": start_ms.cast(pl.Datetime("ms", "UTC")),
-                "site": sites.ids.gather(table["site"]),
-                **{name: table[name] for name in ("total", "rows", "minute")},
-                "position": table["site"],
-                "from_file": table.get_column("from_file", default=np.zeros(len(table), bool)),
-            }
-            details = {key: getattr(counts, key) for key in _DETAILS}
-            self._files.write_table(_name(counts.hour), pl.DataFrame(columns), details, "lz4")
+        noted = (self._note_first_reports(counts, sites, first_reports) for counts in hours)
+        for _ in in_parallel(lambda counts: self._write_hour(counts, sites), noted):
+            pass
+
+    def _write_hour(self, counts: HourCounts, sites: Sites) -> None:
+        table = counts.table
+        start_ms = counts.hour * HOUR_MS + table["minute"].cast(pl.Int64) * MINUTE_MS
+        columns = {
+            "time": start_ms.cast(pl.Datetime("ms", "UTC")),
+            "site": sites.ids.gather(table["site"]),
+            **{name: table[name] for name in ("total", "rows", "minute")},
+            "position": table["site"],
+            "from_file": table.get_column("from_file", default=np.zeros(len(table), bool)),
+        }
+        details = {key: getattr(counts, key) for key in _DETAILS}
+        self._files.write_table(_name(counts.hour), pl.DataFrame(columns), details, "lz4")
 
     def on_one_table(
         self, stored: HourCounts, table: pl.DataFrame, sites: Sites
@@ -112,7 +116,7 @@ class CountStore:
         stored = self._files.read_table(_FIRST_REPORTS)
         return stored[0] if stored else pl.DataFrame(schema={"site": pl.String, "hour": pl.Int64})
 
-    def _note_first_reports(self, counts: HourCounts, sites: Sites, known: Ints) -> None:
+    def _note_first_reports(self, counts: HourCounts, sites: Sites, known: Ints) -> HourCounts:
         reporting = counts.table["site"].to_numpy()
         new = np.unique(reporting[known[reporting] > counts.hour])
         if len(new):
@@ -120,6 +124,7 @@ class CountStore:
             earlier = pl.DataFrame({"site": sites.ids.gather(new), "hour": known[new]})
             merged = pl.concat([self._first_reports(), earlier]).group_by("site").min()
             self._files.write_table(_FIRST_REPORTS, merged, {})
+        return counts
 
 
 def _name(hour: int) -> str:

@@ -32,13 +32,14 @@ class HourCounts:
 
 def as_table(totals: Floats | Ints, rows: Ints, slot_minutes: int) -> pl.DataFrame:
     """Arrays of (slots, sites) as a table of counts."""
-    slot, site = np.nonzero((rows != 0) | (totals != 0))
+    place = np.flatnonzero((rows != 0) | (totals != 0))
+    slot = place // rows.shape[1]
     return pl.DataFrame(
         {
             "minute": (slot * slot_minutes).astype(np.int8),
-            "site": site.astype(np.int32),
-            "total": totals[slot, site].astype(np.float64),
-            "rows": rows[slot, site].astype(np.int64),
+            "site": (place - slot * rows.shape[1]).astype(np.int32),
+            "total": totals.ravel()[place].astype(np.float64),
+            "rows": rows.ravel()[place].astype(np.int64),
         }
     )
 

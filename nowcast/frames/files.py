@@ -59,6 +59,9 @@ class Files:
 
     def names(self, folder: str) -> list[str]:
         """What is directly in `folder`, in order."""
+        if isinstance(self._system, fs.LocalFileSystem):  # the listing alone, with no look at each file
+            with suppress(FileNotFoundError), os.scandir(f"{self._root}/{folder}") as entries:
+                return sorted(entry.name for entry in entries if not entry.name.startswith("."))
         return sorted(entry.base_name for entry in self._entries(folder))
 
     def stamps(self, folder: str) -> dict[str, str]:

@@ -17,6 +17,7 @@ from nowcast.frames.spool import RecordSpool, Spool
 from nowcast.frames.store import Store
 from nowcast.frames.tallies import new_tally, without_ids
 from nowcast.hours import time_of
+from nowcast.parallel import in_parallel
 from nowcast.records.rejections import STRAY, Rejected
 from nowcast.records.signalling import read_signalling
 from nowcast.records.sites import load_sites
@@ -102,8 +103,8 @@ class _Writer:
         changed: dict[str, list[HourCounts]] = defaultdict(list)  # by site table
         tables, hours = {}, self._spool.hours
         with self._store.lock, Spool(self._city.folder) as staged:
-            for hour in hours:
-                new, sites = self._count(hour, hours), self._sites
+            for new in in_parallel(lambda hour: self._count(hour, hours), hours):
+                hour, sites = new.hour, self._sites
                 if stored := self._store.counts.read(hour):
                     sites, old, table = self._store.counts.on_one_table(stored, new.table, sites)
                     revised = self._revise(replace(stored, table=old), replace(new, table=table), sites)

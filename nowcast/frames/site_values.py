@@ -30,6 +30,8 @@ class SiteReader:
 
     def __init__(self, city: City, store: CountStore) -> None:
         self._signalling, self._store = city.signalling, store
+        # Whether a site is out shows in public, so it must not tell when a few people are away.
+        self._least_count = max(_BUSY, city.privacy.threshold)
         self._first_reports: dict[str, Ints] = {}
         self._volumes: dict[int, tuple[Sites, NDArray[np.float32]] | None] = {}
         self._moves: dict[tuple[str, str], Ints] = {}
@@ -75,16 +77,17 @@ class SiteReader:
             earlier = [volume for volume in hours if volume is not None]
             if len(earlier) < 3:
                 return out
-        whole_hour, every_slot = _usual(np.array(earlier)) >= _BUSY
+        usual_count, quietest_slot = _usual(np.array(earlier))
+        busy, every_slot = usual_count >= self._least_count, quietest_slot >= _BUSY
         # Silence at this hour a week ago too is the site's habit, or it has gone.
         expected = np.ones(len(suspects), bool) if days[-1] is None else days[-1][0] != 0
         silent = rows[:, suspects] == 0
-        all_hour = whole_hour & silent.all(axis=0) & (counts.minutes == 60)
-        out[:, suspects] = expected & (all_hour | (every_slot & np.logical_or.accumulate(silent)))
+        all_hour = silent.all(axis=0) & (counts.minutes == 60)
+        out[:, suspects] = busy & expected & (all_hour | (every_slot & np.logical_or.accumulate(silent)))
         return out
 
     def _volume(self, hour: int, sites: Sites, positions: Ints) -> Floats | None:
-        """(2, positions): what the sites counted in an earlier hour, and in their quietest slot of it."""
+        """(2, positions): the sites' values in an earlier hour, and how much came in their quietest slot."""
         if hour not in self._volumes:
             self._volumes[hour] = None
             if counts := self._store.read(hour):
@@ -102,8 +105,12 @@ class SiteReader:
 
     def _remember(self, counts: HourCounts, sites: Sites, totals: Floats, rows: Floats) -> None:
         if counts.minutes == 60:
-            volume = rows if self._signalling.kind == "events" else np.maximum(totals, rows)
-            self._volumes[counts.hour] = sites, np.array([volume.sum(axis=0), volume.min(axis=0)], np.float32)
+            kind = self._signalling.kind
+            value = totals[-1] if kind == "events" else totals.sum(axis=0)
+            if kind == "presence":
+                value = value / rows.sum(axis=0).clip(min=1)
+            quietest = (rows if kind == "events" else totals).min(axis=0)
+            self._volumes[counts.hour] = sites, np.array([value, quietest], np.float32)
         self._volumes.pop(counts.hour - LOOKBACK_HOURS - 1, None)
 
 

@@ -1,7 +1,9 @@
 """Records of any length and order, sorted into hours with bounded memory."""
 
 import io
+import itertools
 import tempfile
+import threading
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -27,6 +29,7 @@ class Spool:
         self._held: dict[int, list[pl.DataFrame]] = defaultdict(list)
         self._spilled: dict[int, list[tuple[int, int]]] = defaultdict(list)
         self._held_bytes = 0.0
+        self._reading = threading.Lock()
 
     def __enter__(self) -> Self:
         return self
@@ -43,8 +46,10 @@ class Spool:
     def tables(self, hour: int) -> Iterator[pl.DataFrame]:
         """In the order in which they were put."""
         for start, size in self._spilled[hour]:
-            self._file.seek(start)
-            yield pl.read_ipc_stream(self._file.read(size))
+            with self._reading:
+                self._file.seek(start)
+                content = self._file.read(size)
+            yield pl.read_ipc_stream(content)
         yield from self._held[hour]
 
     def _spill(self) -> None:
@@ -66,7 +71,9 @@ class RecordSpool(Spool):
     def add(self, records: pl.DataFrame) -> None:
         for hour, table in by_hour(records).items():
             self.put(hour, table)
-            self.rows_by_minute[hour] += np.bincount(table["time"].to_numpy() // MINUTE_MS % 60, minlength=60)
+            self.rows_by_minute[hour] += np.bincount(
+                (table["time"].to_numpy() - hour * HOUR_MS) // MINUTE_MS, minlength=60
+            )
 
     @property
     def hours(self) -> list[int]:
@@ -92,11 +99,17 @@ class RecordSpool(Spool):
 
 
 def by_hour(records: pl.DataFrame) -> dict[int, pl.DataFrame]:
-    hours = records["time"] // HOUR_MS
-    if len(records) and hours.min() == hours.max():
-        return {hours[0]: records}
-    tables = records.with_columns(hour=hours).partition_by("hour", as_dict=True, include_key=False)
-    return {hour: table for (hour,), table in tables.items()}
+    """Each hour's records, in the order that they had."""
+    if records.is_empty():
+        return {}
+    hours = records["time"].to_numpy() // HOUR_MS
+    first = int(hours.min())
+    hours = (hours - first).astype(np.min_scalar_type(int(hours.max()) - first))  # small ones sort by radix
+    if (hours[1:] < hours[:-1]).any():
+        order = hours.argsort(kind="stable")
+        records, hours = records.rechunk()[order], hours[order]
+    starts = [0, *(np.flatnonzero(hours[1:] != hours[:-1]) + 1).tolist(), len(hours)]
+    return {first + int(hours[start]): records[start:end] for start, end in itertools.pairwise(starts)}
 
 
 def stray_hours(rows: Mapping[int, int]) -> list[int]:

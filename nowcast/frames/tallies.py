@@ -39,13 +39,18 @@ def without_ids(records: pl.DataFrame) -> pl.DataFrame:
     )
 
 
+def _within_hour(records: pl.DataFrame) -> Ints:
+    time: Ints = records["time"].to_numpy()
+    return np.asarray(time - time[:1] // HOUR_MS * HOUR_MS)
+
+
 class _Sums:
     def __init__(self, slot_minutes: int, sites: int) -> None:
         self._slot_minutes, shape = slot_minutes, (60 // slot_minutes, sites)
         self._totals, self._rows = np.zeros(shape), np.zeros(shape, np.int64)
 
     def add(self, records: pl.DataFrame) -> None:
-        slot = records["time"].to_numpy() % HOUR_MS // (self._slot_minutes * MINUTE_MS)
+        slot = _within_hour(records) // (self._slot_minutes * MINUTE_MS)
         place = slot * self._rows.shape[1] + records["site"].to_numpy()
         np.add.at(self._totals.ravel(), place, records["value"].to_numpy())
         np.add.at(self._rows.ravel(), place, 1)
@@ -77,7 +82,7 @@ class _LastSeen:
         self._waiting_rows = 0
 
     def add(self, records: pl.DataFrame) -> None:
-        time, site = records["time"].to_numpy() % HOUR_MS, records["site"].to_numpy()
+        time, site = _within_hour(records), records["site"].to_numpy()
         np.add.at(self._rows.ravel(), self._slot_of(time) * self._rows.shape[1] + site, 1)
         self._waiting.append((without_ids(records)["device"].to_numpy(), time << self._site_bits | site + 1))
         self._waiting_rows += len(records)

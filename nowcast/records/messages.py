@@ -2,9 +2,11 @@
 
 import itertools
 import json
-from collections.abc import Iterator, Mapping, Sequence
+import re
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -18,6 +20,7 @@ MAX_MESSAGE_BYTES = 32 * 2**20
 MAX_MESSAGE_ROWS = 2_000_000
 _END = "end-of-replay"
 _ARROW_STREAM, _ARROW_FILE = b"\xff\xff\xff\xff", b"ARROW1"
+_ARROW_TYPES = re.compile(r"null|u?int\d|float|double|decimal128|timestamp|date|\w*(string|binary)")
 _LINES_WORTH_A_TABLE_BYTES = 20_000
 _NOT_AN_OBJECT = "not a JSON object"
 
@@ -40,11 +43,11 @@ class Decoded:
     ends: list[tuple[int, int | None]]  # an end marker, and its `until`
 
 
-def decode(messages: Sequence[bytes | None], names: Sequence[str]) -> Decoded:
-    """The columns `names` of many messages at once."""
+def decode(messages: Sequence[bytes | None], names: Sequence[str], whole: Collection[str] = ()) -> Decoded:
+    """The columns `names` of many messages at once. Numbers in those of `whole` are ids or stamps."""
     objects: list[dict[str, Any]] = []
     sources: list[int] = []
-    tables: list[tuple[int, pl.DataFrame]] = []
+    tables: list[tuple[int, pyarrow.Table | pl.DataFrame]] = []
     decoded = Decoded([], [], [])
     for index, message in enumerate(messages):
         record = None
@@ -57,8 +60,8 @@ def decode(messages: Sequence[bytes | None], names: Sequence[str]) -> Decoded:
             objects.append(record)
             sources.append(index)
             continue
-        for part in _parts(message, names):
-            if isinstance(part, pl.DataFrame):
+        for part in _parts(message, names, whole):
+            if isinstance(part, pl.DataFrame | pyarrow.Table):
                 tables.append((index, part))
             elif isinstance(part, str):
                 decoded.faults.append((index, part))
@@ -75,20 +78,20 @@ def decode(messages: Sequence[bytes | None], names: Sequence[str]) -> Decoded:
     return decoded
 
 
-def _parts(message: bytes | None, names: Sequence[str]) -> Iterator[pl.DataFrame | dict[str, Any] | str]:
+def _parts(message: bytes | None, names: Sequence[str], whole: Collection[str]) -> Iterator[Any]:
     """What a message holds: a table, objects, or reasons."""
     if not message or message.isspace():
         yield "empty message"
     elif len(message) <= MAX_MESSAGE_BYTES and message.startswith((_ARROW_STREAM, _ARROW_FILE)):
         yield _arrow_table(message, names)
-    elif len(message) > MAX_MESSAGE_BYTES or message.count(b"\n") > MAX_MESSAGE_ROWS:
+    elif len(message) > MAX_MESSAGE_BYTES or (len(message) > MAX_MESSAGE_ROWS < message.count(b"\n")):
         yield "message is too large"
-    elif (table := _uniform_lines(message, names)) is not None:
+    elif (table := _uniform_lines(message, names, whole)) is not None:
         yield table
-    elif b"\n" not in message or (whole := _object(message)) == "not valid JSON":
+    elif b"\n" not in message or (record := _object(message)) == "not valid JSON":
         yield from (_object(line) for line in message.split(b"\n") if line.strip())
     else:
-        yield whole
+        yield record
 
 
 def _object(text: bytes) -> dict[str, Any] | str:
@@ -106,14 +109,14 @@ def _object(text: bytes) -> dict[str, Any] | str:
     return record if isinstance(record, dict) else _NOT_AN_OBJECT
 
 
-def _uniform_lines(message: bytes, names: Sequence[str]) -> pl.DataFrame | None:
+def _uniform_lines(message: bytes, names: Sequence[str], whole: Collection[str]) -> pl.DataFrame | None:
     """A long run of JSON lines that all have the fields of the first, read in columns."""
     if len(message) < _LINES_WORTH_A_TABLE_BYTES:
         return None
-    first = _object(message.partition(b"\n")[0])
+    first = _object(message[: message.find(b"\n")])
     if isinstance(first, str):
         return None
-    schema = {name: _type_in_lines(name, first[name]) for name in names if name in first}
+    schema = {name: _type_in_lines(first[name], name in whole) for name in names if name in first}
     with suppress(pl.exceptions.PolarsError):
         table = pl.read_ndjson(message, schema=schema)
         if schema and not any(column.has_nulls() for column in table):
@@ -121,39 +124,39 @@ def _uniform_lines(message: bytes, names: Sequence[str]) -> pl.DataFrame | None:
     return None
 
 
-def _type_in_lines(name: str, example: object) -> type[pl.DataType]:
-    # A long id would lose digits as a float, and a later fraction would be cut from an integer.
-    is_id = isinstance(example, int) and not name.startswith(("time", "value"))
-    return pl.String if is_id or not isinstance(example, int | float) else pl.Float64
+def _type_in_lines(example: object, is_whole: bool) -> type[pl.DataType]:
+    if not isinstance(example, int | float):
+        return pl.String
+    return pl.Int64 if is_whole and isinstance(example, int) else pl.Float64
 
 
-def _arrow_table(message: bytes, names: Sequence[str]) -> pl.DataFrame | str:
+def _arrow_table(message: bytes, names: Sequence[str]) -> pyarrow.Table | str:
     try:
-        if message.startswith(_ARROW_FILE):
-            table = pyarrow.ipc.open_file(message).read_all()
-        else:
-            table = pyarrow.ipc.open_stream(message).read_all()
+        open_table = pyarrow.ipc.open_file if message.startswith(_ARROW_FILE) else pyarrow.ipc.open_stream
+        table = open_table(message).read_all()
         if len(table) > MAX_MESSAGE_ROWS:
             return "message is too large"
-        wanted = table.select([name for name in names if name in table.column_names])
-        wanted.validate(full=True)
-        rows = pl.DataFrame(wanted)
-    except (pyarrow.ArrowException, OSError, KeyError, ValueError, pl.exceptions.PolarsError):
+        found = table.column_names
+        table = table.select([name for name in names if name in found])
+        table.validate(full=True)
+    except (pyarrow.ArrowException, OSError, KeyError, ValueError):
         return "not valid Arrow IPC"
-    if not rows.width:
+    if not table.num_columns:
         return "no known column"
-    if any(column.dtype.is_nested() or column.dtype in (pl.Time, pl.Duration, pl.Boolean) for column in rows):
-        return "a column is not text, numbers or time stamps"
-    return pl.DataFrame([_binary_as_text(column) for column in rows])
+    return table if all(map(_is_readable, table.schema.types)) else "a column is not text, numbers or times"
 
 
-def _binary_as_text(column: pl.Series) -> pl.Series:
-    if column.dtype != pl.Binary:
-        return column
+@lru_cache(256)
+def _is_readable(kind: pyarrow.DataType) -> bool:
+    if pyarrow.types.is_dictionary(kind):
+        return _is_readable(kind.value_type)
+    if not _ARROW_TYPES.match(str(kind)):
+        return False
     try:
-        return column.cast(pl.String)
-    except pl.exceptions.PolarsError:
-        return column.bin.encode("hex")
+        pl.DataFrame(pyarrow.table({"column": pyarrow.nulls(0, kind)}))
+    except pl.exceptions.PolarsError:  # such as an unknown time zone
+        return False
+    return True
 
 
 def _found(names: Sequence[str], objects: list[dict[str, Any]]) -> list[str]:
@@ -169,11 +172,12 @@ def _column(name: str, values: list[Any]) -> pl.Series:
     return pl.Series(name, [None if value is None else str(value) for value in values], pl.String)
 
 
-def _joined(tables: list[tuple[int, pl.DataFrame]]) -> Iterator[pl.DataFrame]:
-    for _, run in itertools.groupby(tables, lambda numbered: numbered[1].schema):
+def _joined(tables: list[tuple[int, pyarrow.Table | pl.DataFrame]]) -> Iterator[pl.DataFrame]:
+    for (kind, _), run in itertools.groupby(tables, lambda one: (type(one[1]), one[1].schema)):
         indexes, alike = zip(*run, strict=True)
         sources = np.repeat(np.array(indexes, np.int32), [len(table) for table in alike])
-        yield pl.concat(alike, rechunk=True).with_columns(message=sources)
+        rows = pl.concat(alike) if kind is pl.DataFrame else pl.DataFrame(pyarrow.concat_tables(alike))
+        yield rows.rechunk().with_columns(pl.selectors.binary().bin.encode("hex"), message=sources)
 
 
 class Naming:
@@ -185,6 +189,7 @@ class Naming:
         self._values = () if of_devices else columns.value
         standard = [*fields, *([] if of_devices else ["value"])]
         self.names = list(dict.fromkeys([*self._fields.values(), *self._values, *standard]))
+        self.whole = {name for pair in self._fields.items() if pair[0] not in ("lon", "lat") for name in pair}
 
     def standardise(self, table: pl.DataFrame) -> pl.DataFrame:
         """The rows as `check` takes them."""

@@ -34,7 +34,7 @@ def check(rows: pl.DataFrame, city: City, sites: Sites, now_ms: int | pl.Series)
 
     `rows` has `time`, `site` or `lon` and `lat` or all three, and `device` or else any number of values.
     """
-    records = parse_times(rows["time"], city.timezone).with_columns(*_places(rows, sites))
+    records = _times(rows["time"], city.timezone).with_columns(*_places(rows, sites))
     faults = [] if city.simulated else [(pl.col("time") > now_ms + FUTURE_TOLERANCE_MS, FUTURE)]
     if city.signalling.kind == "events":
         measure = "device"
@@ -46,12 +46,16 @@ def check(rows: pl.DataFrame, city: City, sites: Sites, now_ms: int | pl.Series)
             [parse_numbers(one) for one in rows.drop("time", "site", "lon", "lat", strict=False)]
         )
         records = records.hstack(
-            values.select(value=pl.sum_horizontal(pl.all()), least=pl.min_horizontal(pl.all()))
+            values.select(
+                value=pl.sum_horizontal(pl.all()),
+                blank=pl.all_horizontal(pl.all().is_null()),
+                negative=pl.any_horizontal(pl.all() < 0),
+            )
         )
         faults += [
-            (pl.col("least").is_null(), "no value"),
+            (pl.col("blank"), "no value"),
             (pl.col("value").abs() > _LARGEST_VALUE, "value is not a finite number"),  # NaN is the largest
-            (pl.col("least") < 0, "negative value"),
+            (pl.col("negative"), "negative value"),
         ]
     reasons = [pl.col(name) for name in ("reason", "place_reason") if records[name].count()]
     if records.select(pl.any_horizontal(holds.any() for holds, _ in faults)).item():
@@ -59,9 +63,18 @@ def check(rows: pl.DataFrame, city: City, sites: Sites, now_ms: int | pl.Series)
     return records.select("time", "site", measure, reason=pl.coalesce(reasons) if reasons else "reason")
 
 
+def _times(stamps: pl.Series, timezone: str) -> pl.DataFrame:
+    """If the least and the greatest stamp are sound epoch milliseconds, so are all the others."""
+    if stamps.dtype == pl.Int64 and not stamps.has_nulls():
+        ends = pl.Series([stamps.min(), stamps.max()], dtype=pl.Int64)
+        if parse_times(ends, timezone)["time"].equals(ends):
+            return stamps.to_frame("time").with_columns(reason=pl.lit(None, pl.String))
+    return parse_times(stamps, timezone)
+
+
 def _places(rows: pl.DataFrame, sites: Sites) -> pl.DataFrame:
     """`site`, and `place_reason` where there is none. A row's coordinates count only if it names no site."""
-    ids = rows.get_column("site", default=pl.repeat(None, len(rows), eager=True))
+    ids = rows["site"] if "site" in rows.columns else pl.repeat(None, len(rows), eager=True)
     site = sites.positions(ids)
     has_point = "lon" in rows.columns and "lat" in rows.columns
     if not site.has_nulls():

@@ -9,7 +9,10 @@ from nowcast.errors import NowcastError
 from nowcast.frames.derive import Frames
 from nowcast.frames.ingest import ingest
 from nowcast.frames.store import Store
+from nowcast.records import telecom_italia
 from tests.support.cities import MONDAY, write_city, write_csv
+from tests.support.processes import nowcast
+from tests.support.streams import at
 
 NAN = np.nan
 
@@ -82,3 +85,64 @@ def test_the_published_telecom_italia_layout_equals_a_plain_sum(data):
         grid = cells(city, hour)
         np.testing.assert_allclose(grid[expected.index.get_level_values(1) - 1], expected, rtol=1e-12)
         assert np.isfinite(grid).sum() == len(expected)
+
+
+def test_a_bad_telecom_italia_line_spoils_only_itself(monkeypatch):
+    monkeypatch.setattr(telecom_italia, "_BLOCK_BYTES", 100)
+    good = [f"1\t{at(0)}\t39\t1\t\t\t\t2".encode()] * 10
+    bad = [b"junk", good[0] + b"\t5", good[0].replace(b"\t2", b"\t\xff"), good[0].replace(b"1", b"x", 1), b""]
+    Path("day.txt").write_bytes(b"\n".join([*good, *bad, *good]))
+    city = write_city('kind = "activity"\nformat = "telecom-italia"')
+    assert (sorted(ingest(city, [Path("day.txt")]).rejected.values()), cells(city)[0]) == ([1, 1, 2], 60)
+
+
+def test_a_file_of_bad_rows_is_explained_with_an_example():
+    write_city()
+    write_csv("2024-02-05T00:00Z,4263,1")
+    error = nowcast("ingest", "feed.csv", ok=False).stderr
+    assert "unknown site (feed.csv, row 1: time '2024-02-05T00:00Z', site '4263'" in error
+    assert "from 1 to 6" in error
+
+
+@pytest.mark.parametrize("hours", [24, 24 * 365, -24 * 365, 24 * 365 * 70])
+def test_a_stray_stamp_does_not_become_now(hours):
+    city = write_city()
+    loaded = ingest(city, [write_csv(f"{at(hours)},1,1", *(f"{at(0, minute)},1,1" for minute in range(10)))])
+    assert (loaded.rows, loaded.rejected.total()) == (10, 1)
+    assert Store(city).counts.closed_hours() == range(MONDAY, MONDAY + 1)
+
+
+def test_files_that_end_mid_hour_leave_it_running_until_the_rest_comes():
+    city = write_city('kind = "activity"\nslot_minutes = 10')
+    rows = [f"{at(0, minute)},{site},1" for minute in range(30, 240) for site in (1, 2)]
+    assert "02:30" in ingest(city, [write_csv(*rows[:240])]).notes[0]
+    assert (Store(city).counts.closed_hours()[-1], Frames(city).read(MONDAY + 2).minutes) == (MONDAY + 1, 30)
+    ingest(city, [write_csv(*rows[240:])])
+    frames = [
+        (one.values[0, 0], one.revision, one.flags) for one in Frames(city).span(range(MONDAY, MONDAY + 4))
+    ]
+    assert frames == [(30, 0, ("partial",)), *[(60, 0, ())] * 3]
+
+
+@pytest.mark.parametrize(("day", "length"), [("2024-03-31", 23), ("2024-10-27", 25)])
+def test_a_day_on_which_the_clocks_change(day, length):
+    stamps = pd.date_range(day, f"{day} 23:00", freq="h", tz="Europe/Rome")
+    zoned, naive = write_city(name="zoned"), write_city(name="naive")
+    assert ingest(zoned, [write_csv(*(f"{stamp.isoformat()},1,1" for stamp in stamps))]).hours == length
+    loaded = ingest(naive, [write_csv(*(f"{stamp:%Y-%m-%d %H:%M},1,1" for stamp in stamps))])
+    assert (loaded.hours, loaded.rejected.total()) == (23, length - 23)
+
+
+def test_every_spelling_of_time_gives_the_same_frames():
+    stamps = [at(12) // 1000, at(12), "2024-02-05T12:00:00Z", "2024-02-05T07:00:00-05:00", "2024-02-05 13:00"]
+    for number, stamp in enumerate(stamps):
+        city = write_city(name=f"town-{number}")
+        ingest(city, [write_csv(f"{stamp},1,7")])
+        assert cells(city, MONDAY + 12)[0] == 7
+
+
+def test_whole_days_can_be_deleted():
+    city = write_city()
+    ingest(city, [write_csv(*(f"{at(hour)},1,1" for hour in range(0, 50, 5)))])
+    Store(city).counts.delete_before(MONDAY + 30)
+    assert Store(city).counts.closed_hours() == range(MONDAY + 25, MONDAY + 46)

@@ -57,7 +57,7 @@ def test_a_silent_partition_gives_a_partial_hour_that_is_revised(pipeline):
         send(partition, range(last))
     frame = city.closed(10)
     assert (frame.flags, frame.values[0].tolist()) == (("raw", "partial"), [60, 60, 20])
-    assert city.metric("frame_completeness_ratio") == pytest.approx(2 / 3) or city.frame(11).minutes == 60
+    assert city.metric("frame_completeness_ratio") < 1
     send(2, range(20, 70))
     city.run_until(lambda: "partial" not in city.frame(10).flags)
     assert city.frame(10).values[0].tolist() == [60, 60, 60]
