@@ -34,7 +34,7 @@ class Aggregator(Service, kafka.ConsumerRebalanceListener):  # type: ignore[misc
     def __init__(self, city: City, monitor: Monitor, clock: Callable[[], float] = time.time) -> None:
         super().__init__(monitor)
         self._city, self._clock, self._table = city, clock, SiteTable(city)
-        self._sites = self._table.sites
+        self._sites, self._problem = self._table.sites, monitor.problem
         if self._sites.misplaced:
             log.warning(
                 "Masts at (0, 0) or far from the grid are left out.", sites=self._sites.misplaced[:10]
@@ -49,6 +49,7 @@ class Aggregator(Service, kafka.ConsumerRebalanceListener):  # type: ignore[misc
         self._published_at = self._publishing_seconds = 0.0
         self._must_seek = False
         read_in_batches(self.consumer)
+        self.consumer.partitions_for_topic(broker.topic("signalling"))  # or the first join may assign none
         self.consumer.subscribe([broker.topic("signalling")], listener=self)
 
     def on_partitions_revoked(self, revoked: object) -> None:
@@ -58,6 +59,8 @@ class Aggregator(Service, kafka.ConsumerRebalanceListener):  # type: ignore[misc
         self._must_seek = True
 
     def step(self) -> None:
+        if not self._join_group():
+            return
         polled = self.consumer.poll(timeout_ms=300)
         if self._table.refresh():
             # The open hours are counted again. Sites that have just been removed keep their records.
@@ -78,6 +81,17 @@ class Aggregator(Service, kafka.ConsumerRebalanceListener):  # type: ignore[misc
     def close(self) -> None:
         super().close()
         self._producer.close()
+
+    def _join_group(self) -> bool:
+        """Finish a rebalance before polling. kafka-python may never finish one that outlasts a poll."""
+        group, joined = self.consumer._coordinator, True
+        if group.rejoining or group.need_rejoin():
+            group.request_rejoin()
+            joined = False
+            with suppress(*PASSING_ERRORS):
+                joined = group.ensure_active_group(timeout_ms=WAIT_MS)
+        self._problem("kafka", None if joined else "waiting to join the aggregators' group")
+        return joined
 
     def _take_up_partitions(self) -> None:
         """A partition that stays is read on from where it was; a new one from its last commit."""

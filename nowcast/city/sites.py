@@ -157,11 +157,3 @@ def _as_positions(found: Ints) -> pl.Series:
 
 def _joined(column: pl.Series) -> bytes:
     return b"\0".join(column.cast(pl.Binary).to_list())
-
-
-def load_sites(city: Any) -> Sites:
-    """Moved to `nowcast.records.sites`."""
-    from importlib import import_module
-
-    sites: Sites = import_module("nowcast.records.sites").load_sites(city)
-    return sites

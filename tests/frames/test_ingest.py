@@ -100,7 +100,7 @@ def test_a_file_of_bad_rows_is_explained_with_an_example():
     write_city()
     write_csv("2024-02-05T00:00Z,4263,1")
     error = nowcast("ingest", "feed.csv", ok=False).stderr
-    assert "unknown site (feed.csv, row 1: time '2024-02-05T00:00Z', site '4263'" in error
+    assert "unknown site (feed.csv, row 1: time '2024-02-05T00:00Z', value '1', site '4263'" in error
     assert "from 1 to 6" in error
 
 

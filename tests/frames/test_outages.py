@@ -11,7 +11,7 @@ from tests.support.cities import MONDAY, write_city
 from tests.support.streams import at
 
 BLOCK = [row * 5 + col for row in (1, 2, 3) for col in (1, 2, 3)]
-SITE, HOUR = pl.col("site"), (pl.col("time") - at(0)) / 3_600_000
+SITE, HOUR = pl.col("site"), ((pl.col("time") - at(0)) / 3_600_000).round(3)
 
 
 def store(hours, silent, value=100.0, slot_minutes=60):

@@ -63,11 +63,8 @@ def test_polls_and_new_owners_change_nothing(kind, seed):
 
 def test_a_batch_may_span_days_but_not_weeks():
     rows = pl.DataFrame([row(hour) for hour in range(40 * 24)])
-    published, refused = count(
-        write_city(),
-        [Batch([0], [messages.encode(rows)], {}, NOW)]
-        + [Batch([1], [messages.encode(rows[[479] * 9])], {}, NOW)],
-    )
+    values = [messages.encode(rows), messages.encode(rows[[479] * 9])]
+    published, refused = count(write_city(), [Batch([0, 1], values, {}, NOW)])
     assert sorted(published) == list(range(34 * 24))
     assert refused == {(0, "stamped far from the other rows"): 6 * 24}
 
