@@ -133,11 +133,12 @@ def explain():
     label = "simulated 10,000 cells, ensemble"
     yield at_most(f"{label}, city-wide, whole command", nowcast("explain")[1], "s", 60)
     yield Figure(f"{label}, one cell, whole command", nowcast("explain", "--row=50", "--col=50")[1], "s")
-    frames.store.forecasts.write(forecast_now(frames, 2))
+    forecast = forecast_now(frames, 2)
+    frames.store.forecasts.write(forecast)
     api, seconds = TestClient(create_app(city, Monitor("web")), base_url="http://localhost"), []
-    for col in range(45, 56):
+    for row, col in random.choice(np.argwhere(~forecast.hidden[0]), 11):
         start = time.perf_counter()
-        api.get(f"/api/cells/50/{col}/explanation").raise_for_status()
+        api.get(f"/api/cells/{row}/{col}/explanation").raise_for_status()
         seconds.append(time.perf_counter() - start)
     yield Figure(f"{label}, the API's first cell", seconds[0], "s")
     yield at_most(f"{label}, slowest of its next 10", max(seconds[1:]), "s", 1)
