@@ -71,7 +71,9 @@ def signalling(
     usual, weekday = median(ratios, _FEWEST_DAYS), median(ratios[_DAYS[alike] % 7 == 0])
     side = np.sign(usual)
     size = np.fmin(quantile(side * ratios, 0.25), side * weekday)
-    size -= (side * _rain_effect(history, areas, median(areas.sums(then)))).clip(min=0)
+    totals = median(areas.sums(then))
+    size -= (side * _rain_effect(history, areas, totals)).clip(min=0)
+    size[abs(np.expm1(usual)) * totals < _counting_noise(history, areas, totals)] *= 0
     limit = np.maximum(-np.log1p(-change), _SPREADS * _spread(ratios))
     return side * size.clip(min=0) / limit, np.expm1(usual)
 
@@ -88,6 +90,12 @@ def weather(history: History) -> tuple[Floats, Floats]:
 def _spread(values: Floats) -> Floats:
     """A standard deviation that a few odd days do not move."""
     return 1.4826 * median(abs(values - median(values)))
+
+
+def _counting_noise(history: History, areas: Areas, usual: Floats) -> Floats:
+    """Three that become none are chance. The cap is for feeds whose unit is not a count."""
+    average_area = areas.sums(history.values[-DAY_HOURS:])[:, 1:].mean()
+    return np.asarray(np.minimum(3 * np.sqrt(usual), average_area / 4))
 
 
 def _rain_effect(history: History, areas: Areas, usual: Floats) -> Floats:

@@ -21,6 +21,7 @@ MEMORY_HOURS = WEEK_HOURS + DAY_HOURS
 _WEATHER_HOURS = 6
 _FEWEST_SCORED_HOURS = 18  # of the last day
 _NOMINAL_COVERAGE, _LOWEST_COVERAGE = 0.8, 0.4
+_LEAST_SHARE = 0.5  # in an almost empty area, a few people double the error
 _WORST_SKILL_RATIO = 1.25
 
 
@@ -115,7 +116,7 @@ class DriftJudge:
 
         # An area's level is its usual share of the validation error, or that hour's error a week ago.
         typical = median(errors[week], 2 * DAY_HOURS)
-        share = np.concatenate([[1], typical[1:] / _positive(typical[:1])])
+        share = np.concatenate([[1], (typical[1:] / _positive(typical[:1])).clip(min=_LEAST_SHARE)])
         level = np.maximum(validation_mae * share, np.nan_to_num(errors[week_ago]))
         for area, ratio in _known(median(errors[today] / _positive(level), _FEWEST_SCORED_HOURS)):
             detail = f"the error is {ratio:.1f} times its validation level"

@@ -2,13 +2,18 @@ import numpy as np
 import polars as pl
 import pytest
 
+from nowcast.city.calendar import Calendar
+from nowcast.city.weather import QUANTITIES
 from nowcast.city.zones import load_zones
 from nowcast.demo.simulation import write_simulated_city
-from nowcast.feed.departures import quantile
+from nowcast.feed.areas import drift_areas
+from nowcast.feed.departures import quantile, signalling
 from nowcast.feed.status import read_status
 from nowcast.hours import time_of
 from nowcast.models.baselines import Seasonal
+from nowcast.models.history import History
 from nowcast.models.issuer import Prediction
+from tests.support.cities import MONDAY, write_city
 from tests.support.lifecycle import Town, metric
 
 
@@ -49,6 +54,17 @@ def test_without_zones_blocks_of_cells_are_the_districts(town):
     factor[2:4, 4:6] = 0.7
     findings = town.pass_hours(3, factor, town.start())[-1].findings
     assert [finding.area for finding in findings] == ["rows 2-3, columns 4-5"]
+
+
+def test_a_handful_that_becomes_none_is_chance():
+    city = write_city(rows=4, cols=4)
+    values = np.full((15 * 24, 4, 4), 50, np.float32)
+    values[:, :2, :2] = 0.5
+    values[-1, :2] = 0
+    history = History(MONDAY, values, np.zeros((len(values), len(QUANTITIES))), Calendar("UTC"))
+    areas = drift_areas(city.grid, load_zones(city))
+    scores, _ = signalling(history, areas, np.zeros((4, 4)), 0.18, history.end)
+    assert (scores[1:] <= -1).tolist() == [False, True, False, False]
 
 
 def test_a_rise_is_a_crowd_for_five_hours_and_drift_at_the_sixth(town):
