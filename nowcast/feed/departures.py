@@ -73,7 +73,7 @@ def signalling(
     size = np.fmin(quantile(side * ratios, 0.25), side * weekday)
     totals = median(areas.sums(then))
     size -= (side * _rain_effect(history, areas, totals)).clip(min=0)
-    size[abs(np.expm1(usual)) * totals < _counting_noise(history, areas, totals)] *= 0
+    size[abs(np.expm1(usual)) * totals <= _counting_noise(history, areas, totals)] *= 0
     limit = np.maximum(-np.log1p(-change), _SPREADS * _spread(ratios))
     return side * size.clip(min=0) / limit, np.expm1(usual)
 
