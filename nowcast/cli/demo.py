@@ -1,6 +1,7 @@
 """The whole job on a simulated city, in one process."""
 
 import itertools
+import logging
 import time
 from typing import TYPE_CHECKING, Annotated
 
@@ -19,6 +20,7 @@ app = typer.Typer()
 _START = 441_967  # 09:00 on Tuesday 2 June 2020
 _HISTORY_HOURS = 14 * DAY_HOURS
 _KEPT_FORECAST_HOURS = 3 * DAY_HOURS
+_MODEL = "ca-lstm:updates=1000"  # a short training, so that nobody waits
 _SETTINGS = "capacity = { Market = 50_000 }\n"
 
 
@@ -29,11 +31,13 @@ def demo(
     pace: Annotated[float, typer.Option(min=0, help="Seconds per simulated hour, after the first day.")] = 4,
 ) -> None:
     """Run the whole job on a simulated city, with its map and no broker."""
+    import structlog
     from filelock import FileLock, Timeout
 
     from nowcast.demo.simulation import write_simulated_city
     from nowcast.home import home
 
+    structlog.configure(wrapper_class=structlog.make_filtering_bound_logger(logging.WARNING))
     try:
         with FileLock(home() / "demo.lock", blocking=False):
             city = write_simulated_city(
@@ -63,7 +67,7 @@ def _train_once(city: "City") -> None:
     registry = Registry(city)
     if not registry.standing().champion:
         typer.echo("It shows a baseline's forecast while CA+LSTM trains on two weeks of history ...")
-        train(city, ["ca-lstm"])
+        train(city, [_MODEL])
     typer.echo(f"Serving version {registry.standing().champion} from the MLflow registry.")
 
 

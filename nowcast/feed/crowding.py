@@ -117,6 +117,13 @@ class CrowdWatcher:
         horizons = slice(self._settings.alert_hours)
         hours, series = forecast.hours[horizons], history.values.reshape(len(history), -1)
         comparable = comparable_hours(history.calendar, hours, range(history.start, history.end))
+        if (
+            forecast.model == "persistence"
+        ):  # it repeats the last hour, which would make every evening a crowd
+            last = range(history.end - 1, history.end)
+            comparable = comparable_hours(history.calendar, last, range(history.start, last.start)).repeat(
+                len(hours), 0
+            )
         floor = self._frames.factors(hours)[:, None] * self._frames.floor().ravel()
         usually = usual(comparable, lambda past: series[past - history.start])
         cells = forecast_cells(forecast, horizons, usually, floor)
@@ -135,8 +142,9 @@ class CrowdWatcher:
     def _excesses(self, readings: Readings, capacity: Floats, crowd: Floats) -> Iterator[_Excess]:
         reference = np.maximum(readings.usual, readings.floor)
         unusual = np.maximum(reference * self._settings.alert_ratio, reference + crowd)
-        for kind, limits in zip(KINDS, (capacity + np.zeros_like(reference), unusual), strict=True):
-            yield _Excess(kind, readings, limits, (readings.value > limits) & ~readings.hidden)
+        capacity, shown = capacity + np.zeros_like(reference), readings.shown()
+        yield _Excess("capacity", readings, capacity, shown["value"] > capacity)
+        yield _Excess("unusual", readings, unusual, shown["lower"] > unusual)
 
     def _patches(self, forecast: Forecast, excess: _Excess) -> Iterator[Alert]:
         grid = self._frames.city.grid

@@ -57,14 +57,27 @@ def test_an_alert_that_was_not_saved_comes_again_under_the_same_id(frames):
 
 
 def test_a_crowd_over_several_cells_is_one_episode_even_as_it_moves(frames):
-    (alert,) = check(frames, NOW, [((1, 4), 150), ((2, 5), 120)])
+    (alert,) = check(frames, NOW, [((1, 4), 150), ((2, 5), 130)])
     assert (alert.kind, alert.near, alert.cell, alert.cells) == ("unusual", "East", (1, 4), [10, 17])
     assert check(frames, NOW + 1, [((0, 3), 150)]) == []
 
 
 def test_a_whole_zone_far_above_its_usual_is_reported(frames):
-    alerts = check(frames, NOW, [(np.s_[:, 3:], 60)])
+    alerts = check(frames, NOW, [(np.s_[:, 3:], 80)])
     assert [(alert.kind, alert.zone) for alert in alerts] == [("unusual", "East")]
+
+
+def test_a_rise_that_the_interval_leaves_in_doubt_raises_nothing(frames):
+    assert check(frames, NOW, [(np.s_[:, 3:], 60)]) == []
+
+
+def test_persistence_is_judged_against_the_hour_that_it_repeats(frames):
+    past = np.full((NOW - MONDAY, 4, 6), 20.0)
+    past[(NOW - 1 - MONDAY) % 24 :: 24] = 100  # the last hour is busy every day
+    history = History(MONDAY, past, np.zeros((len(past), 8)), Calendar("Europe/Rome"))
+    value = past[[-1, -1]]
+    forecast = Forecast(NOW, 0, value, value, value, value < 0, "people", "persistence", "baseline")
+    assert CrowdWatcher(frames).check(forecast, history) == []
 
 
 def test_hidden_cells_raise_nothing(frames):

@@ -7,7 +7,8 @@ const MARKS = { "far below": "▼▼", below: "▼", usual: "", above: "▲", "f
 const REASONS_SHOWN = 5;
 
 export function showFreshness(update, clock) {
-  const until = update?.frames_until && `${clock.day(update.frames_until)} ${clock.time(update.frames_until)}`;
+  const end = update?.frames_until;
+  const until = end && `${(update.stale ? clock.date : clock.day)(end)} ${clock.time(end)}`;
   let [state, warning] = [`Live, data to ${until}`, null];
   if (!update) [state, warning] = ["Offline", "The server does not answer. What is shown may be old."];
   else if (!until) state = "Waiting for data";

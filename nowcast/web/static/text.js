@@ -27,6 +27,7 @@ export function clockOf(timeZone) {
   };
   return {
     time: format({ hour: "2-digit", minute: "2-digit" }),
+    date: format({ dateStyle: "medium" }),
     weekday: format({ weekday: "short" }),
     day: format({ weekday: "short", day: "numeric", month: "short" }),
   };
