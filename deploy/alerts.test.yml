@@ -147,7 +147,7 @@ tests:
         exp_alerts:
           - exp_labels: {city: bad, severity: warning}
             exp_annotations:
-              summary: Frames are 50% complete.
+              summary: Frames have only 50% of their partitions.
               runbook: docs/runbook.md#nowcastframesincomplete
 
   - name: an outage of two frames, but not of one

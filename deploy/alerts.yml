@@ -83,11 +83,11 @@ groups:
           runbook: docs/runbook.md#nowcastdevicesmisplaced
 
       - alert: NowcastFramesIncomplete
-        expr: nowcast_frame_completeness_ratio < 0.9
+        expr: nowcast_frame_completeness_ratio < 1
         for: 70m # two frames
         labels: {severity: warning}
         annotations:
-          summary: Frames are {{ $value | humanizePercentage }} complete.
+          summary: Frames have only {{ $value | humanizePercentage }} of their partitions.
           runbook: docs/runbook.md#nowcastframesincomplete
 
       - alert: NowcastSiteOutage

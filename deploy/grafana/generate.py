@@ -110,7 +110,7 @@ def feed_panels() -> list[stat.Panel | timeseries.Panel]:
         chart(
             "Frame completeness",
             "percentunit",
-            "Of the newest frame.",
+            "The share of the partitions that the newest frame has in full.",
             {"complete": "nowcast_frame_completeness_ratio"},
         ),
         chart(
