@@ -80,13 +80,18 @@ class City(Section):
 
 def load_city(path: Path) -> City:
     try:
-        settings = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        return parse_city(path.read_text(encoding="utf-8-sig"), path)
     except FileNotFoundError:
-        raise NowcastError(f"There is no city file {path}; name yours with -c.") from None
+        raise NowcastError(
+            f"There is no city file {path}; name yours with -c, or run `nowcast init`."
+        ) from None
     except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
         raise NowcastError(f"{path} is not valid UTF-8 TOML: {error}. Correct it there.") from None
+
+
+def parse_city(text: str, path: Path) -> City:
     try:
-        return City.model_validate(settings, context={"folder": path.parent})
+        return City.model_validate(tomllib.loads(text), context={"folder": path.parent})
     except ValidationError as error:
         raise NowcastError(f"{path}: {'; '.join(map(_describe, error.errors()))}.") from None
 

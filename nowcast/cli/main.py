@@ -6,7 +6,17 @@ import sys
 
 import typer
 
-from nowcast.cli import demo, evaluating, loading, mapping, operating, publishing, starting, streaming
+from nowcast.cli import (
+    demo,
+    evaluating,
+    founding,
+    loading,
+    mapping,
+    operating,
+    publishing,
+    starting,
+    streaming,
+)
 from nowcast.errors import NowcastError
 
 app = typer.Typer(
@@ -16,7 +26,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
-for commands in (demo, starting, loading, operating, publishing, evaluating, mapping, streaming):
+for commands in (demo, founding, starting, loading, operating, publishing, evaluating, mapping, streaming):
     app.add_typer(commands.app)
 
 
