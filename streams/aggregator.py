@@ -34,7 +34,7 @@ class Aggregator(Service, kafka.ConsumerRebalanceListener):  # type: ignore[misc
     def __init__(self, city: City, monitor: Monitor, clock: Callable[[], float] = time.time) -> None:
         super().__init__(monitor)
         self._city, self._clock, self._table = city, clock, SiteTable(city)
-        self._sites, self._problem = self._table.sites, monitor.problem
+        self._sites = self._table.sites
         if self._sites.misplaced:
             log.warning(
                 "Masts at (0, 0) or far from the grid are left out.", sites=self._sites.misplaced[:10]
@@ -90,7 +90,7 @@ class Aggregator(Service, kafka.ConsumerRebalanceListener):  # type: ignore[misc
             joined = False
             with suppress(*PASSING_ERRORS):
                 joined = group.ensure_active_group(timeout_ms=WAIT_MS)
-        self._problem("kafka", None if joined else "waiting to join the aggregators' group")
+        self.monitor.problem("kafka", None if joined else "waiting to join the aggregators' group")
         return joined
 
     def _take_up_partitions(self) -> None:

@@ -36,7 +36,7 @@ _LOCK_SECONDS = 15
 class Assembler(Service):
     def __init__(self, city: City, monitor: Monitor, clock: Callable[[], float] = time.time) -> None:
         super().__init__(monitor)
-        self._city, self._clock, self._problem = city, clock, monitor.problem
+        self._city, self._clock = city, clock
         self._only_one = FileLock(city.folder / "assembler.lock")
         try:
             self._only_one.acquire(_LOCK_SECONDS)
@@ -123,9 +123,9 @@ class Assembler(Service):
         try:
             ends = self._watcher.end_offsets(list(inputs), timeout_ms=WAIT_MS)
         except PASSING_ERRORS:
-            self._problem("kafka", "no answer from the broker")
+            self.monitor.problem("kafka", "no answer from the broker")
             return
-        self._problem("kafka", None)
+        self.monitor.problem("kafka", None)
         frontier.advance({one.partition: end for one, end in ends.items()}, self._now_ms())
 
     def _store_hours(self, hours: list[int]) -> None:

@@ -1,13 +1,14 @@
 """One partition of the signalling topic: from its messages to counts and refusals."""
 
 import bisect
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
 
 import numpy as np
 import orjson
 import polars as pl
 
+from nowcast.arrays import Ints
 from nowcast.city.file import City
 from nowcast.city.sites import Sites
 from nowcast.frames.assembly import Partial
@@ -65,15 +66,12 @@ class PartitionCounter:
 
         faults = pl.DataFrame(decoded.faults, {"offset": pl.Int64, "reason": pl.String}, orient="row")
         bad, good = [faults.with_columns(offset=offsets[faults["offset"].to_numpy()])], []
-        for table in decoded.tables:
-            message = table["message"].to_numpy()
-            arrival = pl.Series("arrival", arrivals[message])
-            checked = check(self._naming.standardise(table), self._city, self._sites, arrival)
-            checked = checked.with_columns(arrival, offset=offsets[message])
+        for checked in (one for table in decoded.tables for one in self._check(table, offsets, arrivals)):
             if checked["reason"].count():
                 bad.append(checked.select("offset", "reason").drop_nulls())
                 checked = checked.filter(pl.col("reason").is_null())
-            good.append(checked.drop("reason"))
+            if len(checked):
+                good.append(checked.drop("reason"))
         records = pl.concat(good) if good else pl.DataFrame(schema={"offset": pl.Int64})
         if len(good) > 1:
             records = records.sort("offset", maintain_order=True)
@@ -119,6 +117,23 @@ class PartitionCounter:
         # A held record is refused later than it came, so the next owner must be ready to report it.
         saved = {"done": self.state.offset, "first_open": self._windows.first_open, "from": begin}
         return begin.offset, orjson.dumps({**saved, "held": self._windows.held_offsets()}).decode()
+
+    def _check(self, table: pl.DataFrame, offsets: Ints, arrivals: Ints) -> Iterator[pl.DataFrame]:
+        """A message that breaks the checks themselves would stop the partition, so it is sought out."""
+        message = table["message"].to_numpy()
+        arrival = pl.Series("arrival", arrivals[message])
+        try:
+            checked = check(self._naming.standardise(table), self._city, self._sites, arrival)
+        except (pl.exceptions.PolarsError, pl.exceptions.PanicException):
+            distinct = np.unique(message)
+            if len(distinct) > 1:
+                for half in table.with_columns(half=message < distinct[len(distinct) // 2]).partition_by(
+                    "half"
+                ):
+                    yield from self._check(half, offsets, arrivals)
+                return
+            checked = table.select(reason=pl.repeat("unreadable values", pl.len()))
+        yield checked.with_columns(arrival, offset=offsets[message])
 
     def _believable(self, until_ms: int | None, arrival_ms: int) -> int | None:
         """A marker for a time that is yet to come would make every record late until then."""

@@ -23,7 +23,6 @@ class Service(ABC):
     """Subclasses must lose nothing if they are killed at any point."""
 
     consumer: kafka.KafkaConsumer
-    monitor: Monitor | None = None
     _stopping = False
 
     def __init__(self, monitor: Monitor) -> None:
@@ -36,12 +35,12 @@ class Service(ABC):
         try:
             while not self._stopping:
                 self.step()
-                if self.monitor:
-                    self.monitor.beat()
+                self.monitor.beat()
         except kafka.errors.AuthorizationError as error:
             raise NowcastError(f"Kafka refused access ({error}); grant it to this user.") from None
         finally:
             self.close()
+            signal.alarm(0)
 
     def close(self) -> None:
         self.consumer.close(autocommit=False, timeout_ms=WAIT_MS)

@@ -64,6 +64,8 @@ class Assembly:
         old = self._read(partial.hour, partial.partition)
         if old and partial.offset < old.offset and partial.rows <= old.rows:
             return  # from a former owner of the partition
+        if not (old or partial.rows):
+            return  # an hour that held only a stray
         details = {"offset": partial.offset, "sample": partial.sample}
         self._store.files.write_table(_name(partial.hour, partial.partition), partial.table, details, "lz4")
         self._partitions[partial.hour].add(partial.partition)

@@ -15,6 +15,7 @@ import polars as pl
 import pyarrow.ipc
 
 from nowcast.city.feeds import Columns
+from nowcast.parallel import in_parallel
 
 MAX_MESSAGE_BYTES = 32 * 2**20
 MAX_MESSAGE_ROWS = 2_000_000
@@ -45,22 +46,17 @@ class Decoded:
 
 def decode(messages: Sequence[bytes | None], names: Sequence[str], whole: Collection[str] = ()) -> Decoded:
     """The columns `names` of many messages at once. Numbers in those of `whole` are ids or stamps."""
-    objects: list[dict[str, Any]] = []
-    sources: list[int] = []
+    objects, sources, others = _single_records(messages)
     tables: list[tuple[int, pyarrow.Table | pl.DataFrame]] = []
     decoded = Decoded([], [], [])
-    for index, message in enumerate(messages):
-        record = None
-        if message and message[0] == 0x7B and len(message) < _LINES_WORTH_A_TABLE_BYTES:  # "{"
-            try:  # noqa: SIM105 (`suppress` costs as much as the parsing)
-                record = orjson.loads(message)
-            except orjson.JSONDecodeError:
-                pass
-        if record is not None and "nowcast" not in record:
-            objects.append(record)
-            sources.append(index)
-            continue
-        for part in _parts(message, names, whole):
+    are_long = sum(len(messages[index] or b"") for index in others) > 10 * _LINES_WORTH_A_TABLE_BYTES * len(
+        others
+    )
+    each = (in_parallel if are_long else map)(
+        lambda index: list(_parts(messages[index], names, whole)), others
+    )
+    for index, parts in zip(others, each, strict=True):
+        for part in parts:
             if isinstance(part, pl.DataFrame | pyarrow.Table):
                 tables.append((index, part))
             elif isinstance(part, str):
@@ -73,9 +69,28 @@ def decode(messages: Sequence[bytes | None], names: Sequence[str], whole: Collec
                 sources.append(index)
     if objects:
         columns = [_column(name, [record.get(name) for record in objects]) for name in _found(names, objects)]
-        decoded.tables.append(pl.DataFrame([pl.Series("message", sources, pl.Int32), *columns]))
+        table = pl.DataFrame([pl.Series("message", sources, pl.Int32), *columns])
+        decoded.tables.append(table.sort("message", maintain_order=True) if others else table)
     decoded.tables.extend(_joined(tables))
     return decoded
+
+
+def _single_records(messages: Sequence[bytes | None]) -> tuple[list[dict[str, Any]], list[int], list[int]]:
+    """The messages that are one sound record each, their indexes, and the indexes of the others."""
+    objects, sources, others = [], [], []
+    for index, message in enumerate(messages):
+        record = None
+        if message and message[0] == 0x7B and len(message) < _LINES_WORTH_A_TABLE_BYTES:  # "{"
+            try:  # noqa: SIM105 (`suppress` costs as much as the parsing)
+                record = orjson.loads(message)
+            except orjson.JSONDecodeError:
+                pass
+        if record is not None and "nowcast" not in record:
+            objects.append(record)
+            sources.append(index)
+        else:
+            others.append(index)
+    return objects, sources, others
 
 
 def _parts(message: bytes | None, names: Sequence[str], whole: Collection[str]) -> Iterator[Any]:
@@ -169,7 +184,8 @@ def _column(name: str, values: list[Any]) -> pl.Series:
     if len(types) == 1 and types <= {int, float, str}:
         with suppress(OverflowError, TypeError):
             return pl.Series(name, values, {int: pl.Int64, float: pl.Float64, str: pl.String}[types.pop()])
-    return pl.Series(name, [None if value is None else str(value) for value in values], pl.String)
+    texts = [str(value) if isinstance(value, str | int | float) else None for value in values]
+    return pl.Series(name, texts, pl.String)
 
 
 def _joined(tables: list[tuple[int, pyarrow.Table | pl.DataFrame]]) -> Iterator[pl.DataFrame]:

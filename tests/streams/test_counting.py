@@ -135,3 +135,26 @@ def standing(newest_ms, step_minutes, held=()):
 )
 def test_how_far_silence_moves_the_city(partitions, wall_ms, unread, expected):
     assert frontier_after_a_timeout(partitions, wall_ms, unread) == expected
+
+
+@pytest.mark.parametrize("kind", ["activity", "events"])
+def test_no_value_in_any_field_stops_the_partition(kind):
+    sound = row(0, device="a", lon=9.0005, lat=45.154)
+    odd = [None, True, "", "é\0", [1], {"a": 1}, -1, 2**63, 2**70, 1e308, "9999-12-31T23:59", "0000-01-01"]
+    values = [json.dumps({**sound, name: value}).encode() for name in sound for value in odd]
+    values += [b"{}", b'{"nowcast": 1}', b'{"time":' + b"[" * 1020 + b"]" * 1020 + b"}"]
+    columns = [
+        pl.Series([2**62]).cast(pl.Datetime("ms")),
+        pl.Series([2**31 - 1], dtype=pl.Int32).cast(pl.Date),
+        pl.Series([2**64 - 1], dtype=pl.UInt64),
+        pl.Series([1]).cast(pl.Decimal(20, 2)),
+        pl.Series([b"\xff"]),
+        pl.Series([None]),
+    ]
+    table = pl.DataFrame([sound])
+    values += [messages.encode(table.with_columns(one.alias(name))) for name in sound for one in columns]
+    values += [messages.encode(table.clear()), *[json.dumps(row(0, site=6, device="z")).encode()] * 9]
+    published, refused = count(write_city(f'kind = "{kind}"'), [Batch(range(len(values)), values, {}, NOW)])
+    counted = [(site, rows) for _, site, _, rows in published[0] if rows]
+    assert counted[-1] == ("6", 9)
+    assert sum(rows for _, rows in counted) + refused.total() == len(values) - 1
