@@ -5,7 +5,7 @@ from tests.support.hangzhou import errors
 
 
 def run():
-    for name, first_day in (("all days", 0), ("the days not used to choose the defaults", 20211027)):
+    for name, first_day in (("all days", 0), ("the last three days", 20211027)):
         spread, in_mast_cell = errors(real_data(), first_day)
         yield Figure(f"Hangzhou, {name}: RMSE in the mast's cell", in_mast_cell, "records")
         yield Figure(f"Hangzhou, {name}: RMSE spread", spread, "records")
