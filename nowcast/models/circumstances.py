@@ -56,7 +56,7 @@ class Circumstances:
         return inputs | {
             "wind_east": np.sin(direction),
             "wind_north": np.cos(direction),
-            "no_weather": is_missing,
+            "no_weather": np.asarray(is_missing, np.float32),
         }
 
 

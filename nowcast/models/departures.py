@@ -7,7 +7,7 @@ alone, so a backtest, a worker that has run for weeks and one that has just star
 from collections import OrderedDict
 from collections.abc import Callable, Hashable
 from dataclasses import replace
-from typing import Any, NamedTuple, TypeVar
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
@@ -44,8 +44,8 @@ class _Evidence(NamedTuple):
 class Departures(Encoder):
     def __init__(self, settings: Settings) -> None:
         super().__init__(settings)
-        self._tables: OrderedDict[Hashable, Any] = OrderedDict()
-        self._evidence: OrderedDict[Hashable, Any] = OrderedDict()
+        self._tables: OrderedDict[Hashable, tuple[Table, float]] = OrderedDict()
+        self._evidence: OrderedDict[Hashable, _Evidence] = OrderedDict()
         self._novelty: dict[int, float] = {}  # of the training hours
 
     def fit(self, history: History, split: int) -> Lessons:

@@ -23,7 +23,7 @@ def autocorrelation(series: Floats, lags: int) -> Floats:
     variance = (centred**2).sum(axis=0)
     centred = centred[:, variance > 0] / np.sqrt(variance[variance > 0])
     sums = [(centred[lag:] * centred[:-lag]).sum() for lag in range(1, lags + 1)]
-    return np.array(sums) / max(centred.shape[1], 1)
+    return np.asarray(np.array(sums) / max(centred.shape[1], 1))
 
 
 def significant_lags(series: Floats) -> int:

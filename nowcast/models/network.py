@@ -96,4 +96,4 @@ class Network(nn.Module):
         return standard if self.settings.paper else standard * torch.rsqrt(1 + standard.square() / 9)
 
     def _steps(self, inputs: Tensor) -> Tensor:
-        return inputs[..., : self._sequence].unflatten(-1, (self.columns.steps, self.columns.channels))
+        return torch.unflatten(inputs[..., : self._sequence], -1, (self.columns.steps, self.columns.channels))

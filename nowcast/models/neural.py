@@ -84,7 +84,7 @@ class Neural(Learner):
             learning.parameters(), self.settings.rate, self._betas, weight_decay=decay, fused=True
         )
         objective, size = self.objective(learning), self._batch_size(data)
-        means, weights = list(self.network.parameters()), list(learning.parameters())
+        means, weights = (list[Tensor](one.parameters()) for one in (self.network, learning))
         for step in range(1, 10**9):
             loss = objective(data.take(torch.randint(len(data.cell), (size,), device=data.cell.device)))
             optimiser.zero_grad()
