@@ -160,8 +160,8 @@ def _security(settings: Kafka) -> dict[str, Any]:
         try:
             context = options["ssl_context"] = ssl.create_default_context(cafile=settings.ca_file)
             if settings.cert_file:
-                password = os.environ.get("NOWCAST_KAFKA_KEY_PASSWORD", "")
-                context.load_cert_chain(settings.cert_file, settings.key_file, password)
+                key_password = os.environ.get("NOWCAST_KAFKA_KEY_PASSWORD", "")
+                context.load_cert_chain(settings.cert_file, settings.key_file, key_password)
         except ssl.SSLError:
             raise NowcastError(
                 "kafka.ca_file, cert_file or key_file cannot be read; save them as PEM, "

@@ -3,6 +3,7 @@
 import bisect
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
+from typing import Any
 
 import numpy as np
 import orjson
@@ -37,7 +38,8 @@ class PartitionCounter:
     def __init__(self, city: City, sites: Sites, partition: int, commit: str | None) -> None:
         self._city, self._sites, self._partition = city, sites, partition
         self._naming = Naming(feed_columns(city), city.signalling.kind == "events")
-        saved = orjson.loads(commit) if commit else {"done": 0, "first_open": 0, "from": asdict(Checkpoint())}
+        fresh: dict[str, Any] = {"done": 0, "first_open": 0, "from": asdict(Checkpoint())}
+        saved = orjson.loads(commit) if commit else fresh
         self._windows = Windows(city, len(sites), as_checkpoint(saved["from"]), saved["first_open"])
         self._done: int = saved["done"]
         self._held: list[int] = saved.get("held", [])

@@ -38,7 +38,7 @@ def seeded(examples):
 
 
 def count(city, values, restarts=()):
-    """The total of each hour and site, and the refusals. Before each of `restarts`, a new owner takes over."""
+    """The total of each hour and site, and the refusals. At each of `restarts`, a new owner takes over."""
     sites, published, refused = load_sites(city), {}, Counter()
     batches = [Batch([offset], [value], {}, NOW) for offset, value in enumerate(values)]
     counter = PartitionCounter(city, sites, 0, None)

@@ -37,7 +37,7 @@ class ZoneMap:
 
     @cached_property
     def areas_km2(self) -> Floats:
-        return np.asarray(shapely.area(self.shapes), float) / 1e6
+        return np.asarray(shapely.area(self.shapes) / 1e6, float)
 
     def index(self, name: str) -> int:
         if name not in self.names:

@@ -147,7 +147,8 @@ def _weather(scores: Floats, change: Floats) -> Iterator[_Verdict]:
 def _against(errors: Floats, persistence: Floats) -> Floats:
     """The typical hour's ratio or the whole day's, if less: persistence is hard to beat at night."""
     typical = median(errors / _positive(persistence), _FEWEST_SCORED_HOURS)
-    return np.minimum(typical, np.nansum(errors, axis=0) / _positive(np.nansum(persistence, axis=0)))
+    whole_day = np.nansum(errors, axis=0) / _positive(np.nansum(persistence, axis=0))
+    return np.asarray(np.minimum(typical, whole_day))
 
 
 def _series(reports: Mapping[int, Report], last: int, name: str, width: int) -> Floats:

@@ -80,9 +80,7 @@ class CountStore:
 
     def delete_before(self, hour: int) -> None:
         """Delete the whole days that end by `hour`."""
-        for day in self._files.names("counts"):
-            if day < f"{time_of(hour):%Y-%m-%d}":
-                self._files.delete_folder(f"counts/{day}")
+        self._files.delete_days_before("counts", hour)
 
     def sites(self, version: str) -> Sites:
         if version not in self._sites:

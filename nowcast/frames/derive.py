@@ -77,7 +77,7 @@ class Frames:
         if counts is None:
             return np.full(self.city.grid.shape, float(self.threshold))
         sites = store.sites(counts.sites_version)
-        return self._on_grid(sites, self.threshold * (store.first_reports(sites) <= counts.hour))
+        return self._on_grid(sites, np.where(store.first_reports(sites) <= counts.hour, self.threshold, 0.0))
 
     def _derive(self, counts: HourCounts, at_sites: SiteValues, factor: float) -> Frame:
         sites, gated = at_sites.sites, self._gate(counts, at_sites)

@@ -13,6 +13,7 @@ import pyarrow
 from pyarrow import fs
 
 from nowcast.errors import NowcastError
+from nowcast.hours import time_of
 
 _DETAILS_KEY = "nowcast"
 
@@ -86,8 +87,12 @@ class Files:
         with suppress(FileNotFoundError):
             self._system.delete_file(f"{self._root}/{name}")
 
-    def delete_folder(self, folder: str) -> None:
-        self._system.delete_dir(f"{self._root}/{folder}")
+    def delete_days_before(self, folder: str, hour: int) -> int:
+        """Of `folder`'s subfolders, one per UTC day, delete those that end by `hour`, and say how many."""
+        days = [day for day in self.names(folder) if day < f"{time_of(hour):%Y-%m-%d}"]
+        for day in days:
+            self._system.delete_dir(f"{self._root}/{folder}/{day}")
+        return len(days)
 
     def read_table(
         self, name: str, columns: list[str] | None = None

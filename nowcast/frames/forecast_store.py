@@ -51,10 +51,7 @@ class ForecastStore:
 
     def delete_before(self, hour: int) -> int:
         """Delete the UTC days that ended by `hour`, and say how many there were."""
-        days = [day for day in self._files.names("forecasts") if day < f"{time_of(hour):%Y-%m-%d}"]
-        for day in days:
-            self._files.delete_folder(f"forecasts/{day}")
-        return len(days)
+        return self._files.delete_days_before("forecasts", hour)
 
     def issue_times(self) -> Iterator[Issue]:
         """The hour and minutes of every stored forecast, newest first."""

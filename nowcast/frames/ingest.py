@@ -134,8 +134,10 @@ class _Writer:
 
     def _find_end(self) -> int:
         before = self._store.counts.read(self._spool.hours[-1] - 1)
-        rows = before and np.bincount(before.table["minute"].to_numpy(), before.table["rows"].to_numpy(), 60)
-        return self._spool.end_minute(None if rows is None else rows.astype(np.int64))
+        if before is None:
+            return self._spool.end_minute()
+        rows = np.bincount(before.table["minute"].to_numpy(), before.table["rows"].to_numpy(), 60)
+        return self._spool.end_minute(rows.astype(np.int64))
 
     def _revise(self, old: HourCounts, new: HourCounts, sites: Sites) -> HourCounts | None:
         """The hour with the new counts in it, or None if the store already holds all of them."""

@@ -117,10 +117,7 @@ class Ledger:
         return None
 
     def delete_before(self, hour: int) -> None:
-        first_kept = _name(hour)
-        for day in self._files.names(_FOLDER):
-            if f"{_FOLDER}/{day}/23.json" < first_kept:
-                self._files.delete_folder(f"{_FOLDER}/{day}")
+        self._files.delete_days_before(_FOLDER, hour)
 
     def beat(self, heartbeat: Heartbeat) -> None:
         self._files.write(_HEARTBEAT, heartbeat.model_dump_json().encode())

@@ -130,6 +130,7 @@ def _read(path: Path, city: City, rejected: Rejected) -> Iterator[pl.DataFrame]:
 
     columns = city.signalling.columns
     places = {columns.site: "site", columns.lon: "lon", columns.lat: "lat"}
+    values: tuple[str, ...]
     if city.signalling.kind == "events":
         measures, values = {columns.device: "device"}, ()
     else:

@@ -62,7 +62,7 @@ class SiteTable:
     def _file_stamp(self) -> tuple[int, int] | None:
         path = self._city.signalling.sites
         try:
-            return path and (path.stat().st_mtime_ns, path.stat().st_size)
+            return (path.stat().st_mtime_ns, path.stat().st_size) if path else None
         except FileNotFoundError:
             return None
 

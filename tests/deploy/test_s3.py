@@ -40,7 +40,7 @@ def test_the_store_in_a_bucket(tmp_path, processes, monkeypatch, home):
     store.forecasts.write(forecast)
     assert list(store.forecasts.issue_times()) == [(hours.stop, 0)]
     np.testing.assert_array_equal(store.forecasts.read(hours.stop).value, forecast.value)
-    store.files.delete_folder(f"forecasts/{store.files.names('forecasts')[0]}")
+    store.forecasts.delete_before(hours.stop + 24)
     assert list(store.forecasts.issue_times()) == []
 
     # A wrong key must not look like an empty store.
