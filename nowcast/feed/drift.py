@@ -117,7 +117,9 @@ class DriftJudge:
         # An area's level is its usual share of the validation error, or that hour's error a week ago.
         typical = median(errors[week], 2 * DAY_HOURS)
         share = np.concatenate([[1], (typical[1:] / _positive(typical[:1])).clip(min=_LEAST_SHARE)])
-        level = np.maximum(validation_mae * share, np.nan_to_num(errors[week_ago]))
+        level = np.maximum(validation_mae * share, errors[week_ago])
+        # An area's share moves with the day of the week, so only the city is judged without last week.
+        level[:, 0] = np.fmax(level[:, 0], validation_mae)
         for area, ratio in _known(median(errors[today] / _positive(level), _FEWEST_SCORED_HOURS)):
             detail = f"the error is {ratio:.1f} times its validation level"
             yield _Verdict("error", names[area], ratio / self._settings.error_ratio, detail)
