@@ -1,0 +1,106 @@
+"""The manual's commands work, its links lead somewhere, and it names every key of the city file."""
+
+import re
+import shlex
+import subprocess
+import sys
+import typing
+from contextlib import suppress
+from pathlib import Path
+
+import httpx
+import numpy as np
+import pandas as pd
+import pytest
+import rasterio
+import typer.main
+
+from nowcast.city.file import City
+from nowcast.city.section import Section
+from nowcast.cli.main import app
+from nowcast.cli.ports import free_port
+from tests.support.processes import nowcast, wait_for
+
+ROOT = Path(__file__).parents[1]
+PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")])
+
+
+def commands(page, language=r"\w*"):
+    """The arguments of each `nowcast` or `./run` line in the page's code blocks."""
+    code = "\n".join(re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL))
+    lines = re.findall(r"^(?:\$ )?(?:nowcast|\./run) ([^&\n]*)", code.replace("\\\n", " "), re.MULTILINE)
+    return [shlex.split(line, comments=True) for line in lines]
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
+def test_commands_and_links_exist(page):
+    verbs = typer.main.get_command(app).commands
+    for verb, *arguments in commands(page):
+        if verb not in ("test", "bench", "lock"):
+            verbs[verb].make_context(verb, arguments)
+    for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+        linked = page.parent / target if target else page
+        assert linked.exists(), target
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", linked.read_text().lower(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", heading).replace(" ", "-") for heading in headings]
+
+
+def keys_of(section):
+    for name, field in section.model_fields.items():
+        kinds = [field.annotation, *typing.get_args(field.annotation)]
+        inner = [kind for kind in kinds if isinstance(kind, type) and issubclass(kind, Section)]
+        yield from keys_of(inner[0]) if inner else [name]
+
+
+def test_every_key_of_the_city_file_is_documented():
+    words = set(re.findall(r"\w+", " ".join(page.read_text() for page in PAGES)))
+    assert set(keys_of(City)) <= words
+
+
+@pytest.fixture
+def installed(tmp_path):
+    """The environment in which `nowcast` runs from a built wheel, not from the checkout."""
+    uv = Path(sys.executable).with_name("uv")
+    subprocess.run([uv, "build", "--quiet", "--wheel", "--out-dir", tmp_path / "dist", ROOT], check=True)
+    target = ["--python", sys.executable, "--no-deps", "--target", tmp_path / "site"]
+    subprocess.run([uv, "pip", "install", "--quiet", *target, *tmp_path.glob("dist/*.whl")], check=True)
+    return {"PYTHONPATH": str(tmp_path / "site")}
+
+
+def write_the_tutorials_files():
+    """Simulated: four days at twelve masts."""
+    chance, times = np.random.default_rng(0), pd.date_range("2024-02-05", periods=96, freq="h")
+    masts = {
+        "site": range(101, 113),
+        "lon": chance.uniform(9.17, 9.2, 12),
+        "lat": chance.uniform(45.46, 45.47, 12),
+    }
+    pd.DataFrame(masts).to_csv("masts.csv", index=False)
+    rows = pd.DataFrame({"time": times}).merge(pd.DataFrame({"site": masts["site"]}), how="cross")
+    rows["value"] = chance.poisson(400 + 300 * np.sin(rows.time.dt.hour / 4))
+    rows.to_csv("signalling.csv", index=False)
+    pd.DataFrame({"time": times, "temperature_c": 4.5, "precipitation_mm": 0.2}).to_csv("weather.csv")
+    return rows
+
+
+def test_the_tutorial_works_from_a_wheel(installed, processes):
+    rows = write_the_tutorials_files()
+    *steps, serve = commands(ROOT / "docs/your-city.md", "sh")
+    for step in steps:
+        nowcast(*step, env=installed)
+    assert pd.read_csv("frames.csv").value.sum() == pytest.approx(rows.value.sum(), rel=0.02)
+    with rasterio.open("forecast.tif") as forecast:
+        assert 0.5 < np.nansum(forecast.read(1)) / rows[rows.time.dt.hour == 0].value.mean() / 12 < 2
+
+    def get(path):
+        with suppress(httpx.TransportError):
+            return httpx.get(f"http://127.0.0.1:{port}{path}", trust_env=False).raise_for_status()
+
+    port = free_port()
+    processes.start(*serve, "--port", port, env=installed)
+    assert "<canvas" in wait_for(lambda: get("/")).text
+    assert get("/api/frames/latest").json()["time"] == "2024-02-08T22:00:00+00:00"
+    shipped = Path("site/nowcast/shipped")
+    for name in ("dags/lifecycle.py", "deploy/kafka.pom.xml", "deploy/grafana/dashboards/feed.json"):
+        assert (shipped / name).is_file()
