@@ -30,6 +30,7 @@ class Outcome(NamedTuple):
     slots_seen: int
     value: Floats
     truth: Floats
+    issued_with: "Intervals | None" = None
 
     @property
     def row(self) -> int:
@@ -89,14 +90,19 @@ class Intervals:
         draws = [self.near_errors if horizon == 1 else self.far_errors for horizon in horizons]
         return Prediction(value, lower, upper, draws)
 
+    def snapshot(self) -> "Intervals":
+        """The bounds as they are now, to judge a forecast by when its hour closes."""
+        return Intervals(self.bounds.copy(), self.noise)
+
     def learn(self, outcomes: list[Outcome]) -> None:
         """From the forecasts that were made of one hour."""
         for one in outcomes:
-            lower, upper = self._bounds(one.value, one.row)
+            lower, upper = (one.issued_with or self)._bounds(one.value, one.row)
             truth, counts = one.truth.ravel(), np.isfinite(_relative_error(one))
             if counts.any():
                 misses = np.array([(truth < lower)[counts].mean(), (truth > upper)[counts].mean()])
-                step = _BOUND_RATE * np.ptp(self.bounds[one.row]) * (misses - QUANTILES[0])
+                rate = _BOUND_RATE / np.sqrt(one.horizon)  # late news, taken too fast, would make it swing
+                step = rate * np.ptp(self.bounds[one.row]) * (misses - QUANTILES[0])
                 self.bounds[one.row] = np.maximum(abs(self.bounds[one.row]) + step, 0.1) * [-1, 1]
         far = [one for one in outcomes if one.horizon > 1]
         next_hour = [one for one in outcomes if one.row == 0]

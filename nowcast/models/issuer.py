@@ -44,6 +44,7 @@ class Issuer:
         self._intervals = copy.deepcopy(intervals) or Intervals()
         self._learnt_until = trained_until
         self._pending: dict[tuple[int, int], Floats] = {}  # by first hour and slots seen
+        self._issued_with: dict[int, Intervals] = {}  # by first hour
 
     def issue(self, history: History, horizons: int) -> Prediction:
         """With `history.running`, the slots of the running hour are taken into account."""
@@ -61,6 +62,7 @@ class Issuer:
             seen, value = 0, forecast(self._forecaster, history, horizons)
         earlier = self._pending.get((history.end, seen), value)
         self._pending[history.end, seen] = np.concatenate([value, earlier[horizons:]])
+        self._issued_with[history.end] = self._intervals.snapshot()
         prediction = self._intervals.around(value, seen)
         samples = None if seen else self._forecaster.sample(history, DRAWS)
         if samples is None:
@@ -87,7 +89,7 @@ class Issuer:
             truth = history.values[hour - history.start]
             self._intervals.learn(
                 [
-                    Outcome(hour - start + 1, seen, value[hour - start], truth)
+                    Outcome(hour - start + 1, seen, value[hour - start], truth, self._issued_with.get(start))
                     for (start, seen), value in self._pending.items()
                     if start <= hour < start + len(value) and (start == hour or not seen)
                 ]
@@ -97,4 +99,7 @@ class Issuer:
             (start, seen): value
             for (start, seen), value in self._pending.items()
             if start <= history.end < start + len(value)
+        }
+        self._issued_with = {
+            start: one for start, one in self._issued_with.items() if (start, 0) in self._pending
         }

@@ -25,8 +25,7 @@ def test_cells_and_totals_are_covered_four_times_in_five(long):
         for horizon in cells:
             cells[horizon] += prediction.scores(truth[horizon - 1], horizon)
         totals += prediction.total(zones).scores(zones @ truth[0].ravel())
-    assert [cells[1].coverage, cells[2].coverage] == pytest.approx([0.8] * 2, abs=0.04)
-    assert 0.72 < cells[6].coverage < 0.84  # long horizons run a few points low: see docs/accuracy.md
+    assert [scores.coverage for scores in cells.values()] == pytest.approx([0.8] * 3, abs=0.03)
     assert totals.coverage == pytest.approx(0.8, abs=0.06)
 
 
