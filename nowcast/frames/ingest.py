@@ -2,8 +2,9 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -103,7 +104,7 @@ class _Writer:
         changed: dict[str, list[HourCounts]] = defaultdict(list)  # by site table
         tables, hours = {}, self._spool.hours
         with self._store.lock, Spool(self._city.folder) as staged:
-            for new in in_parallel(lambda hour: self._count(hour, hours), hours):
+            for new in self._count_all(hours):
                 hour, sites = new.hour, self._sites
                 if stored := self._store.counts.read(hour):
                     sites, old, table = self._store.counts.on_one_table(stored, new.table, sites)
@@ -118,6 +119,11 @@ class _Writer:
                 whole = (replace(new, table=next(staged.tables(new.hour))) for new in news)
                 self._store.counts.write(whole, tables[version])
         return sum(map(len, changed.values()))
+
+    def _count_all(self, hours: list[int]) -> Iterator[HourCounts]:
+        count = partial(self._count, hours=hours)
+        # An hour of events holds every device in memory, so those are counted one at a time.
+        return map(count, hours) if self._city.signalling.kind == "events" else in_parallel(count, hours)
 
     def _count(self, hour: int, hours: list[int]) -> HourCounts:
         tally = new_tally(self._city.signalling, len(self._sites))
