@@ -9,7 +9,7 @@ import polars as pl
 
 from nowcast.home import home
 
-_EDITION = 1  # raise it when a cached result would come out differently
+_EDITION = 2  # raise it when a cached result would come out differently
 
 
 def cached(work_out: Callable[[], pl.DataFrame], *inputs: object) -> pl.DataFrame:

@@ -1,11 +1,14 @@
 """Reading polygon files."""
 
+import json
+import warnings
 from pathlib import Path
 
 import geopandas
 import pyogrio
 import shapely
 
+from nowcast.city.paths import must_exist
 from nowcast.errors import NowcastError
 
 
@@ -15,12 +18,37 @@ def read_polygons(path: Path, crs: str) -> geopandas.GeoDataFrame:
 
 
 def read_shapes(path: Path) -> geopandas.GeoDataFrame:
+    """Every feature of the file, each with a geometry."""
+    must_exist(path)
     try:
-        shapes = geopandas.read_parquet(path) if path.suffix == ".parquet" else geopandas.read_file(path)
-    except (pyogrio.errors.DataSourceError, ValueError) as error:
-        raise NowcastError(f"{path} cannot be read as polygons ({error}); save it as GeoJSON.") from None
+        shapes = _features(path)
+    except (pyogrio.errors.DataSourceError, pyogrio.errors.DataLayerError, ValueError) as error:
+        cause = str(error).split(";")[0].rstrip(".")
+        raise NowcastError(f"{path} cannot be read as shapes ({cause}); save it as GeoJSON.") from None
     if not isinstance(shapes, geopandas.GeoDataFrame) or shapes.crs is None:
         raise NowcastError(f"{path} has no geometry with a CRS; save it as GeoJSON or GeoPackage.")
+    if (shapeless := shapes.geometry.array.isna() | shapes.is_empty.to_numpy()).any():
+        raise NowcastError(
+            f"{path}: feature {shapeless.argmax() + 1} has no readable geometry; correct or remove it."
+        )
+    if shapes.crs.is_geographic and (abs(shapes.total_bounds) > (360, 90, 360, 90)).any():
+        raise NowcastError(
+            f"{path} has coordinates that are not longitude and latitude in degrees; "
+            "save it in WGS 84, or as a GeoPackage with its own CRS."
+        )
+    return shapes
+
+
+def _features(path: Path) -> geopandas.GeoDataFrame:
+    suffix = path.suffix.lower()
+    if suffix in (".parquet", ".geoparquet"):
+        return geopandas.read_parquet(path)
+    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # of rings, which are mended
+        shapes = geopandas.read_file(path, on_invalid="fix")
+    if suffix in (".geojson", ".json"):  # GDAL passes over a malformed feature without a word
+        listed = json.loads(path.read_text("utf-8-sig", "replace"), strict=False).get("features", ())
+        if len(listed) > len(shapes):
+            raise NowcastError(f'{path} has a feature whose type is not "Feature"; correct it.')
     return shapes
 
 

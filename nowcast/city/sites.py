@@ -13,6 +13,7 @@ from nowcast.arrays import Floats, Ints
 from nowcast.city.cache import cached
 from nowcast.city.feeds import Masts
 from nowcast.city.grid import Grid
+from nowcast.city.names import plain_ids
 
 if TYPE_CHECKING:
     from scipy import sparse
@@ -138,11 +139,6 @@ class Sites:
         positions = np.full(numbers.to_numpy().max() + 3, -1, np.int32)
         positions[numbers.to_numpy() + 1] = np.arange(len(self))
         return positions
-
-
-def plain_ids(ids: pl.Series) -> pl.Series:
-    """Ids as text, without the padding that spreadsheets add or drop: 007, 7 and 7.0 are one site."""
-    return ids.cast(pl.String).str.strip_chars().str.replace(r"^0*(\d+)(?:[.,]0+)?$", "$1")
 
 
 def in_order_of_id(table: pl.DataFrame) -> pl.DataFrame:

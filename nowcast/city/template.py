@@ -45,8 +45,6 @@ def area_of_box(text: str) -> geopandas.GeoSeries:
 
 
 def area_of_file(path: Path) -> geopandas.GeoSeries:
-    if not path.exists():
-        raise NowcastError(f"There is no file {path}; check the path.")
     return read_shapes(path).geometry.to_crs("EPSG:4326")
 
 

@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+import polars as pl
 import shapely
 from numpy.typing import NDArray
 from scipy import sparse
@@ -14,6 +15,7 @@ from scipy import sparse
 from nowcast.arrays import Floats, Ints
 from nowcast.city.file import City
 from nowcast.city.grid import Grid
+from nowcast.city.names import plain_names
 from nowcast.errors import NowcastError
 
 # Less of a cell than this is rounding in the outlines.
@@ -68,9 +70,10 @@ def load_zones(city: City) -> ZoneMap:
     if column not in features:
         columns = ", ".join(features.columns.drop("geometry"))
         raise NowcastError(f"{path} has no column {column!r}; set zones.name to one of: {columns}.")
-    if features[column].isna().any():
+    names = plain_names(pl.Series(features[column].astype(str).fillna("").tolist(), dtype=pl.String))
+    if (names == "").any():
         raise NowcastError(f"{path}: a feature has no {column}; give every zone a name.")
-    outlines = features[["geometry"]].dissolve(features[column].astype(str).to_numpy()).geometry
+    outlines = features[["geometry"]].dissolve(names.to_numpy()).geometry
     outlines = outlines.intersection(shapely.box(*grid.bounds)).make_valid(
         method="structure", keep_collapsed=False
     )

@@ -14,6 +14,7 @@ import shapely
 
 from nowcast.city.grid import Grid
 from nowcast.city.layers import Source, Theme
+from nowcast.city.paths import must_exist
 from nowcast.context import osm
 from nowcast.context.classes import CLASSES, OTHER, UNKNOWN, building_classes
 from nowcast.context.vectors import read_vectors
@@ -84,8 +85,7 @@ def _is_osm(source: Source) -> bool:
 
 def _batches(source: Source) -> Iterator[geopandas.GeoDataFrame]:
     """In pieces, so that a whole region's extract can be cut down as it is read."""
-    if not source.path.exists():
-        raise NowcastError(f"There is no file {source.path}; check the path.")
+    must_exist(source.path)
     if not _is_osm(source):
         if len(features := read_vectors(source)):
             yield features

@@ -60,8 +60,8 @@ def read_files(
         loaded.rejected.examples[STRAY] = f"the hour from {time_of(hour).isoformat()}"
     if sites.misplaced:
         loaded.notes.append(
-            f"Masts left out, as they are at (0, 0) or far from the grid: {len(sites.misplaced):,}, "
-            f"such as site {sites.misplaced[0]}. Check their lon and lat."
+            "Masts left out, as they have no position, or are at (0, 0) or far from the grid: "
+            f"{len(sites.misplaced):,}, such as site {sites.misplaced[0]}. Check their lon and lat."
         )
     return loaded, reports
 

@@ -10,6 +10,7 @@ import polars as pl
 
 from nowcast.arrays import Floats, Mask
 from nowcast.city.file import City
+from nowcast.city.names import plain_names
 from nowcast.errors import NowcastError
 from nowcast.hours import DAY_HOURS, HOUR_MS
 from nowcast.records.tables import read_table
@@ -53,7 +54,7 @@ def read_periods(city: City) -> KnownPeriods:
     table = pl.concat(read_table(path, ["time", "label"], ["zone", "end"], times=["time", "end"]))
     absent = [pl.lit(None, pl.String).alias(name) for name in ("zone", "end") if name not in table.columns]
     table = table.with_columns(absent)
-    texts = table.select(pl.col("zone", "label").cast(pl.String).str.strip_chars().fill_null(""))
+    texts = pl.DataFrame([plain_names(table[name]).fill_null("") for name in ("zone", "label")])
     shares = _zone_shares(path, city, set(texts["zone"]))
     periods = []
     starts, ends = (_times(path, table[name], city.timezone) for name in ("time", "end"))

@@ -12,7 +12,8 @@ import polars as pl
 
 from nowcast.city.feeds import Columns
 from nowcast.city.file import City
-from nowcast.city.sites import Sites, plain_ids
+from nowcast.city.names import plain_ids
+from nowcast.city.sites import Sites
 from nowcast.errors import NowcastError
 from nowcast.hours import HOUR_MS
 from nowcast.records import telecom_italia
@@ -141,6 +142,7 @@ def _read(path: Path, city: City, rejected: Rejected) -> Iterator[pl.DataFrame]:
         list(places),
         numbers=[*values, columns.lon, columns.lat],
         times=[columns.time],
+        ids=[columns.device],
         rejected=rejected,
     )
     for rows in batches:

@@ -11,7 +11,8 @@ from nowcast.city.cache import cached
 from nowcast.city.feeds import Signalling
 from nowcast.city.file import City
 from nowcast.city.grid import Grid
-from nowcast.city.sites import MAX_SITES, Sites, in_order_of_id, plain_ids
+from nowcast.city.names import plain_ids
+from nowcast.city.sites import MAX_SITES, Sites, in_order_of_id
 from nowcast.errors import NowcastError
 from nowcast.records.numbers import parse_numbers
 
@@ -96,15 +97,17 @@ def _read_masts(path: Path, signalling: Signalling, grid: Grid) -> Sites:
 
 
 def _place_masts(path: Path, masts: pl.DataFrame, signalling: Signalling, grid: Grid) -> Sites:
-    masts = masts.with_columns(site=plain_ids(masts["site"])).unique()
+    masts = masts.with_columns(site=plain_ids(masts["site"])).unique(maintain_order=True)
     masts = _with_sound_ids(path, masts, signalling.site_id)
     lon, lat = masts["lon"].to_numpy(), masts["lat"].to_numpy()
     x, y = grid.project(lon, lat)
+    if not np.isfinite(lon + lat).any():
+        raise NowcastError(f"{path} has no mast with a lon and a lat; give them in decimal degrees.")
     if (grid.cell_at(x, y) < 0).all():
         swapped = (grid.cell_at(*grid.project(lat, lon)) >= 0).any()
         fix = "lon and lat are swapped, so rename them" if swapped else "check grid.crs and grid.origin"
-        example = f" (site {masts['site'][0]} is at lon {lon[0]}, lat {lat[0]})" if len(masts) else ""
-        raise NowcastError(f"No mast in {path} lies on the grid{example}; {fix}.")
+        example = f"site {masts['site'][0]} is at lon {lon[0]}, lat {lat[0]}"
+        raise NowcastError(f"No mast in {path} lies on the grid ({example}); {fix}.")
     west, south, east, north = grid.bounds
     distance = np.hypot(x - x.clip(west, east), y - y.clip(south, north))
     sound = (distance <= _FARTHEST_MAST_M) & ((lon != 0) | (lat != 0))
@@ -140,8 +143,8 @@ def _with_sound_ids(path: Path, table: pl.DataFrame, id_column: str) -> pl.DataF
     ids = table["site"]
     if len(ids) > MAX_SITES:
         raise NowcastError(f"{path} has over {MAX_SITES:,} sites; keep those in and around the city.")
-    if ids.has_nulls():
-        raise NowcastError(f"{path}: a site has no {id_column}; give every site an id.")
+    if (ids.fill_null("") == "").any():
+        raise NowcastError(f"{path}: a row has nothing under {id_column!r}; give it an id, or remove it.")
     if ids.is_duplicated().any():
         raise NowcastError(f"{path}: site {ids.filter(ids.is_duplicated())[0]} is listed twice; merge them.")
     return in_order_of_id(table)

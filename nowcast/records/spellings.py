@@ -4,7 +4,8 @@ A file has one spelling of each. It is settled on the whole file, and only if th
 """
 
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
@@ -12,8 +13,9 @@ import polars as pl
 
 from nowcast.errors import NowcastError
 
-_BLANKS = ["", "-", "na", "n/a", "#n/a", "null", "none"]
+_BLANKS = ["", "-", "na", "n/a", "#n/a", "null", "none", "\\n"]
 _MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
+_ROUNDED = r"^\s*\d[.,]\d{1,5}E\+[12]\d\s*$"
 _PLAIN_TIME = r"^(?:\d{4}-\d\d-\d\d[T ]\d\d:\d\d[\d:.+Z-]*|\d{9,}(?:\.\d+)?)$"
 _WRITTEN_TIME = (
     r"^(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? )?"
@@ -24,30 +26,43 @@ _WRITTEN_TIME = (
 )
 
 
+@dataclass
 class Spellings:
-    def __init__(
-        self,
-        path: Path,
-        numbers: list[str],
-        times: list[str],
-        whole_file: Callable[[], Iterator[pl.DataFrame]],
-        commas_are_likely: bool,
-    ) -> None:
-        self._path, self._numbers, self._times = path, numbers, times
-        self._whole_file, self._commas_are_likely = whole_file, commas_are_likely
+    path: Path
+    numbers: Sequence[str]
+    times: Sequence[str]
+    ids: Sequence[str]
+    whole_file: Callable[[], Iterator[pl.DataFrame]]
+    commas_are_likely: bool
 
     def plain(self, batch: pl.DataFrame) -> pl.DataFrame:
+        numbers = _text_columns(batch, self.numbers)
+        # One column's decimal comma makes another's 1.234 a thousand, so all are plain or none.
+        are_plain = not self.commas_are_likely and all(
+            text.cast(pl.Float64, strict=False).null_count() == text.null_count() for text in numbers
+        )
         return batch.with_columns(
-            *(self._plain_numbers(text) for text in _text_columns(batch, self._numbers)),
-            *(self._plain_times(text) for text in _text_columns(batch, self._times)),
+            *(() if are_plain else map(self._plain_numbers, numbers)),
+            *map(self._plain_times, _text_columns(batch, self.times)),
+            *map(self._plain_ids, _text_columns(batch, self.ids)),
         )
 
+    def _plain_ids(self, text: pl.Series) -> pl.Series:
+        self._refuse_rounded(text)
+        text = text.str.strip_chars()
+        if (short := text.str.len_bytes() <= max(map(len, _BLANKS))).any():
+            blanks = text.filter(short).unique()
+            return text.replace(blanks.filter(blanks.str.to_lowercase().is_in(_BLANKS)).to_list(), None)
+        return text
+
+    def _refuse_rounded(self, text: pl.Series) -> None:
+        if text.str.contains("E+", literal=True).any() and text.str.contains(_ROUNDED).any():
+            raise NowcastError(
+                f"{self.path}: a spreadsheet has rounded the long numbers in {text.name!r} to the likes of "
+                "1.23457E+12; use the original file, or import that column as text."
+            )
+
     def _plain_numbers(self, text: pl.Series) -> pl.Series:
-        if (
-            not self._commas_are_likely
-            and text.cast(pl.Float64, strict=False).null_count() == text.null_count()
-        ):
-            return text
         number, decimal = _tidy(pl.lit(text)), self._decimal_mark
         plain = number.str.replace_all(_other(decimal), "", literal=True).str.replace(",", ".", literal=True)
         rewritten = (
@@ -64,16 +79,16 @@ class Spellings:
     def _decimal_mark(self) -> str:
         votes: Counter[str] = Counter()
         unclear = None
-        for text in self._columns(self._numbers):
+        for text in self._columns(self.numbers):
             number = _tidy(pl.lit(text))
             reads = pl.select(number=number, point=_reads_with(number, "."), comma=_reads_with(number, ","))
             votes["."] += len(reads.filter("point", ~pl.col("comma")))
             votes[","] += len(reads.filter("comma", ~pl.col("point")))
-            marked = pl.col("number").str.contains("[.,]" if self._commas_are_likely else ",")
+            marked = pl.col("number").str.contains("[.,]" if self.commas_are_likely else ",")
             unclear = unclear or reads.filter("point", "comma", marked)["number"].first()
         if unclear and votes["."] == votes[","]:
             raise NowcastError(
-                f"{self._path}: {unclear!r} may hold a decimal mark or a thousands mark; "
+                f"{self.path}: {unclear!r} may hold a decimal mark or a thousands mark; "
                 "save the file with commas between fields, decimal points and no thousands marks."
             )
         return "," if votes[","] > votes["."] else "."
@@ -81,31 +96,41 @@ class Spellings:
     def _plain_times(self, text: pl.Series) -> pl.Series:
         if text.str.contains(_PLAIN_TIME).all():
             return text
+        self._refuse_rounded(text)
         written = _written_times(text)
+        self._refuse_short_years_first(written)
         is_open = written["order"].is_null().any()
         return text.replace(written["text"], _as_iso(written, self._date_order if is_open else "dmy"))
+
+    def _refuse_short_years_first(self, written: pl.DataFrame) -> None:
+        """24/02/05 and 24/02/06 are more likely two days than the same day of two years."""
+        short = written.filter(pl.col("first").str.contains(r"^\d\d$"), pl.col("third").str.len_bytes() <= 2)
+        if short["third"].n_unique() > max(short["first"].n_unique(), short["second"].n_unique()):
+            raise NowcastError(
+                f"{self.path}: {short['text'].min()!r} may have the year first; write dates as YYYY-MM-DD."
+            )
 
     @cached_property
     def _date_order(self) -> str:
         dates = pl.concat(
             _written_times(text).filter(pl.col("order").is_null()).unique(["first", "second"])
-            for text in self._columns(self._times)
+            for text in self._columns(self.times)
         )
         first, second = dates["first"].cast(pl.Int32), dates["second"].cast(pl.Int32)
         day_first, month_first = (first > 12).sum(), (second > 12).sum()
         if day_first == month_first and (first != second).any():
             raise NowcastError(
-                f"{self._path}: {dates.filter(first != second)['text'][0]!r} "
+                f"{self.path}: {dates.filter(first != second)['text'][0]!r} "
                 "may have the day or the month first; write dates as YYYY-MM-DD."
             )
         return "mdy" if month_first > day_first else "dmy"
 
-    def _columns(self, names: list[str]) -> Iterator[pl.Series]:
-        return (text for batch in self._whole_file() for text in _text_columns(batch, names))
+    def _columns(self, names: Sequence[str]) -> Iterator[pl.Series]:
+        return (text for batch in self.whole_file() for text in _text_columns(batch, names))
 
 
-def _text_columns(batch: pl.DataFrame, names: list[str]) -> list[pl.Series]:
-    return [batch[name] for name in names if batch[name].dtype == pl.String]
+def _text_columns(batch: pl.DataFrame, names: Sequence[str]) -> list[pl.Series]:
+    return [column for column in batch if column.name in names and column.dtype == pl.String]
 
 
 def _other(mark: str) -> str:

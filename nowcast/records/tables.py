@@ -4,6 +4,7 @@ import csv
 import io
 import itertools
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -13,6 +14,7 @@ from typing import TextIO
 import polars as pl
 import pyarrow.csv
 
+from nowcast.city.paths import must_exist
 from nowcast.errors import NowcastError
 from nowcast.records.spellings import Spellings
 
@@ -20,6 +22,7 @@ BATCH_ROWS = 500_000
 _BLOCK_CHARACTERS = 16_000_000
 _HEADER_WITHIN_CHARACTERS = 65_536
 _SEPARATORS = ",;\t|"
+_PACKINGS = {".gz": "gzip", ".zst": "zstd"}
 
 
 def read_table(
@@ -29,20 +32,23 @@ def read_table(
     *,
     numbers: Sequence[str] = (),
     times: Sequence[str] = (),
+    ids: Sequence[str] = (),
     rejected: Counter[str] | None = None,
+    excerpt: str | None = None,
 ) -> Iterator[pl.DataFrame]:
     """One or more batches of a CSV or Parquet file's columns, under the names asked for.
 
     Text stays text. In the `numbers` and `times` columns it is rewritten in the plain spelling
-    that `parse_numbers` and `parse_times` read. Malformed lines are counted in `rejected`;
-    without it, they are an error.
+    that `parse_numbers` and `parse_times` read, and `ids` lose their padding. Malformed lines are counted
+    in `rejected`; without it, they are an error. Of a file with several tables, `excerpt` is the text of one.
     """
-    table = _open(path, required)
+    table = _open(path, required, excerpt)
     positions = _positions(path, table.header, required, optional)
     spellings = Spellings(
         path,
-        [name for name in numbers if name in positions],
-        [name for name in times if name in positions],
+        numbers,
+        times,
+        ids,
         whole_file=lambda: table.batches(positions, Counter()),
         commas_are_likely=isinstance(table, _Csv) and table.separator == ";",
     )
@@ -52,9 +58,23 @@ def read_table(
         yield spellings.plain(batch.filter(~pl.all_horizontal(pl.all().is_null())))
 
 
-def column_names(path: Path, required: Sequence[str]) -> list[str]:
+def column_names(path: Path, required: Sequence[str], excerpt: str | None = None) -> list[str]:
     """The names in the file's header: its first line that holds all of `required`."""
-    return _open(path, required).header
+    return _open(path, required, excerpt).header
+
+
+def bare_name(name: str) -> str:
+    """What the spellings of a column's name have in common."""
+    return re.sub(r"[\s_-]", "", unicodedata.normalize("NFC", name)).casefold()
+
+
+def open_text(path: Path, excerpt: str | None = None) -> TextIO:
+    """Unpacks .gz and .zst. Bytes that are not UTF-8 spoil only the field that holds them."""
+    if excerpt is not None:
+        return io.StringIO(excerpt)
+    must_exist(path)
+    packing = _PACKINGS.get(path.suffix.lower(), "detect")
+    return io.TextIOWrapper(pyarrow.input_stream(path, packing), "utf-8-sig", errors="replace")
 
 
 @dataclass(frozen=True)
@@ -75,13 +95,14 @@ class _Parquet:
 @dataclass(frozen=True)
 class _Csv:
     path: Path
+    excerpt: str | None
     header: list[str]
     separator: str
     header_line: int
 
     def batches(self, positions: dict[str, int], rejected: Counter[str] | None) -> Iterator[pl.DataFrame]:
         try:
-            with _text(self.path) as text:
+            with open_text(self.path, self.excerpt) as text:
                 for _ in range(self.header_line):
                     text.readline()
                 while block := text.read(_BLOCK_CHARACTERS) + text.readline():
@@ -129,29 +150,23 @@ class _Csv:
         return re.sub(f'({sound})("?)', lambda run: run[1] + "\ufffd" * len(run[2]), block)
 
 
-def _text(path: Path) -> TextIO:
-    """Unpacks .gz and .zst. Bytes that are not UTF-8 spoil only the field that holds them."""
-    return io.TextIOWrapper(pyarrow.input_stream(path), "utf-8-sig", errors="replace")
-
-
-def _open(path: Path, required: Sequence[str]) -> _Csv | _Parquet:
-    if not path.is_file():
-        raise NowcastError(f"There is no file {path}; check the path.")
+def _open(path: Path, required: Sequence[str], excerpt: str | None) -> _Csv | _Parquet:
+    must_exist(path)
     try:
         if path.suffix.lower() == ".parquet":
             return _Parquet(path, pl.scan_parquet(path, glob=False).collect_schema().names())
-        with _text(path) as text:
+        with open_text(path, excerpt) as text:
             head = text.read(_HEADER_WITHIN_CHARACTERS)
     except (pl.exceptions.PolarsError, OSError) as error:
         raise _unreadable(path, error) from None
 
-    wanted = {_bare(name) for name in required}
+    wanted = {bare_name(name) for name in required}
     candidates = [
-        _as_header(path, line, number)
+        _Csv(path, excerpt, *_fields(line), number)
         for number, line in enumerate(head.split("\n"), 1)
-        if any(name in _bare(line) for name in wanted)
+        if any(name in bare_name(line) for name in wanted)
     ]
-    matches = [len(wanted.intersection(map(_bare, candidate.header))) for candidate in candidates]
+    matches = [len(wanted.intersection(map(bare_name, candidate.header))) for candidate in candidates]
     if not any(matches):
         # Nothing of the file is quoted: without a header, its lines may hold device ids.
         raise NowcastError(
@@ -161,33 +176,30 @@ def _open(path: Path, required: Sequence[str]) -> _Csv | _Parquet:
     return candidates[matches.index(max(matches))]
 
 
-def _as_header(path: Path, line: str, number: int) -> _Csv:
+def _fields(line: str) -> tuple[list[str], str]:
+    """And the separator between them."""
     try:
         separator = csv.Sniffer().sniff(line, _SEPARATORS).delimiter
     except csv.Error:
         separator = ","
-    return _Csv(path, next(csv.reader([line], delimiter=separator, skipinitialspace=True)), separator, number)
+    return next(csv.reader([line], delimiter=separator, skipinitialspace=True)), separator
 
 
 def _positions(
     path: Path, header: list[str], required: Sequence[str], optional: Sequence[str]
 ) -> dict[str, int]:
-    bare, positions = [_bare(name) for name in header], {}
+    bare, positions = [bare_name(name) for name in header], {}
     for name in (*required, *optional):
-        if bare.count(_bare(name)) > 1:
+        if bare.count(bare_name(name)) > 1:
             raise NowcastError(f"{path} has more than one column {name!r}; rename or remove the others.")
-        if _bare(name) in bare:
-            positions[name] = bare.index(_bare(name))
+        if bare_name(name) in bare:
+            positions[name] = bare.index(bare_name(name))
         elif name in required:
             raise NowcastError(
                 f"{path} has no column {name!r}, only {', '.join(map(repr, header))}; "
                 "rename the one that holds it."
             )
     return positions
-
-
-def _bare(name: str) -> str:
-    return re.sub(r"[\s_-]", "", name).casefold()
 
 
 def _unreadable(path: Path, error: Exception) -> NowcastError:

@@ -9,6 +9,7 @@ from pathlib import Path
 import polars as pl
 
 from nowcast.city.feeds import Columns
+from nowcast.city.paths import must_exist
 from nowcast.errors import NowcastError
 from nowcast.parallel import in_parallel
 from nowcast.records.rejections import Rejected
@@ -30,10 +31,9 @@ def read(path: Path, rejected: Rejected) -> Iterator[pl.DataFrame]:
 
 
 def _blocks(path: Path) -> Iterator[bytes]:
-    if not path.is_file():
-        raise NowcastError(f"There is no file {path}; check the path.")
+    must_exist(path)
     try:
-        if path.suffix == ".gz":
+        if path.suffix.lower() == ".gz":
             with gzip.open(path) as packed:
                 while block := packed.read(_BLOCK_BYTES) + packed.readline(_BLOCK_BYTES):
                     yield block

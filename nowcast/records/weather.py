@@ -8,6 +8,7 @@ from pathlib import Path
 
 import polars as pl
 
+from nowcast.city.names import plain_names
 from nowcast.city.weather import PRECIPITATION_TYPES, QUANTITIES
 from nowcast.errors import NowcastError
 from nowcast.records.numbers import parse_numbers
@@ -30,7 +31,7 @@ def check_weather(rows: pl.DataFrame, timezone: str, now_ms: int | None = None) 
             words.replace({word: str(code) for word, code in PRECIPITATION_TYPES.items()})
         )
     checked = parse_times(rows["time"], timezone).with_columns(
-        rows["station"].cast(pl.String).fill_null(""),
+        plain_names(rows["station"]).fill_null(""),
         *(parse_numbers(rows[name]).fill_nan(float("inf")) for name in QUANTITIES),
         issued=parse_times(rows["issued"], timezone)["time"],
     )
@@ -56,7 +57,7 @@ def read_weather(path: Path, timezone: str, rejected: Rejected, now_ms: int | No
     from nowcast.records.open_meteo import read_open_meteo
     from nowcast.records.tables import read_table
 
-    rows = read_open_meteo(path)
+    rows = read_open_meteo(path, rejected)
     if rows is None:
         numbers = [name for name in QUANTITIES if name != "precipitation_type"]
         rows = pl.concat(

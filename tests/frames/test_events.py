@@ -67,3 +67,16 @@ def test_more_events_for_a_stored_hour_cannot_be_added_to_it():
         ingest(city, [late])
     ingest(city, [early, late], replace=True)
     assert slots(city)[-1, :2].tolist() == [0, 1]
+
+
+def test_a_padded_id_is_the_same_device_and_a_word_for_none_is_no_device():
+    city = write_city('kind = "events"')
+    rows = [f"{at(0)},1,{device}" for device in ("a", " a ", "b", "NULL", " ", r"\N")]
+    loaded = ingest(city, [write_csv(*rows, header="time,site,device")])
+    assert (loaded.rejected, Frames(city, raw=True).read(MONDAY).values[0, 0]) == ({"no device": 3}, 2)
+
+
+def test_device_ids_that_a_spreadsheet_has_rounded_are_refused():
+    rows = [f"{at(0)},1,2.2201E+14"] * 2
+    with pytest.raises(NowcastError, match=r"spreadsheet has rounded .* 'device'"):
+        ingest(write_city('kind = "events"'), [write_csv(*rows, header="time,site,device")])

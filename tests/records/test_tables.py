@@ -67,8 +67,14 @@ def test_other_date_spellings(fifth, thirteenth, monkeypatch):
     assert read(f'time,site,value\n"{fifth}",a,1234.5\n"{thirteenth}",b,7\n') == EXPECTED
 
 
+def test_one_columns_decimal_comma_makes_anothers_point_a_thousands_mark():
+    Path("feed.tsv").write_text("calls\tminutes\n1.234\t0,5\n")
+    (rows,) = tables.read_table(Path("feed.tsv"), ["calls", "minutes"], numbers=["calls", "minutes"])
+    assert rows.row(0) == ("1234", "0.5")
+
+
 def test_gzip_parquet_and_names_with_brackets():
-    assert read(gzip.compress(CLEAN.encode()), "feed [1].csv.gz") == EXPECTED
+    assert read(gzip.compress(CLEAN.encode()), "FEED [1].CSV.GZ") == EXPECTED
     pl.read_csv(CLEAN.encode(), try_parse_dates=True).write_parquet("feed.parquet")
     assert read(None, "feed.parquet") == EXPECTED
 
@@ -79,6 +85,8 @@ def test_gzip_parquet_and_names_with_brackets():
         ("time,site,value\n05/02/2024 13:00,a,1\n", "day or the month first"),
         ('time,site,value\n2024-02-05 13:00,a,"1,234"\n', "decimal mark or a thousands mark"),
         ("time;site;value\n2024-02-05 13:00;a;1.234\n", "decimal mark or a thousands mark"),
+        ("time,site,value\n24/02/05 13:00,a,1\n24/02/06 13:00,a,1\n", "year first"),
+        ("time,site,value\n1.70714E+12,a,1\n", "spreadsheet has rounded .* 'time'"),
         ("time,site,value,Value\n", "more than one column 'value'"),
         ("time,site,amount\n", "no column 'value'"),
         (CLEAN + "2024-02-05 13:00,a,1,5\n", "a,1,5.* do not match"),

@@ -57,6 +57,56 @@ def test_open_meteos_json_loads_for_several_places():
     np.testing.assert_allclose(Store(city).weather.observed(FOUR_HOURS)[:, [0, 3, 6, 7]], expected, rtol=1e-6)
 
 
+DOWNLOAD = """\
+location_id,latitude,longitude,elevation,utc_offset_seconds,timezone
+0,45.16,9.0,120.0,3600,Europe/Rome
+1,45.2,9.0,120.0,0,GMT
+
+location_id,time,temperature_2m (°F)
+0,2024-02-13T09:15,0.0
+
+location_id,time,temperature_2m (°F),wind_speed_10m (km/h)
+0,2024-02-13T01:00,36.5,36.0
+0,2024-02-13T02:00,41.0,NaN
+1,2024-02-13T00:00,45.5,18.0
+1,2024-02-13T01:00,41.0,18.0
+
+location_id,time,weather_code (wmo code)
+0,2024-02-13,3
+"""
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        DOWNLOAD.encode(),
+        DOWNLOAD.upper().replace("13T", "13 ").encode("utf-8-sig"),
+        ("Weather\n" + DOWNLOAD.replace("\n\n", "\n,,,\n").replace("2024-02-13T", "13/02/2024 "))
+        .translate(str.maketrans(",.", ";,"))
+        .encode("cp1252"),
+    ],
+)
+def test_open_meteos_csv_loads_after_a_spreadsheet_has_saved_it(content):
+    city, first = write_city(), MONDAY + 8 * 24
+    Path("weather.csv").write_bytes(content)
+    assert not ingest(city, [], [Path("weather.csv")]).rejected
+    weather = Store(city).weather.observed(range(first, first + 2))
+    np.testing.assert_allclose(weather[:, [0, 3]], [[5, 7.5], [5, 5]], rtol=1e-6)
+
+
+def test_an_open_meteo_column_without_its_unit_is_refused():
+    Path("weather.csv").write_text(DOWNLOAD.replace(" (km/h)", ""))
+    with pytest.raises(NowcastError, match="wind_speed_10m in no unit"):
+        ingest(write_city(), [], [Path("weather.csv")])
+
+
+def test_a_station_is_one_however_its_name_is_padded_or_accented():
+    city = write_city()
+    rows = [f"{at(0)},Cant\u00f9,1", f"{at(0, 30)}, Cantu\u0300 ,2"]
+    ingest(city, [], [write_csv(*rows, header="time,station,precipitation_mm")])
+    assert Store(city).weather.observed(FOUR_HOURS)[0, 6] == 3
+
+
 def test_an_impossible_quantity_loses_only_itself():
     city = write_city()
     rows = [f"{at(0)},a,-999,80,1", f"{at(0, 30)},a,4,60,2", f"{at(0)},b,8,,1"]
