@@ -3,11 +3,14 @@ import shutil
 import pytest
 
 from nowcast.cli.ports import free_port
+from nowcast.demo.backfill import backfill
+from nowcast.demo.simulation import Simulation, write_simulated_city
 from nowcast.errors import NowcastError
 from nowcast.feed.rolling import forecast_now
 from nowcast.feed.status import read_status
 from nowcast.lifecycle import aliases
 from nowcast.models.baselines import Persistence
+from tests.support.cities import MONDAY
 from tests.support.lifecycle import Town, metric
 
 
@@ -112,12 +115,17 @@ def test_a_champion_of_other_frames_is_refused_until_train_replaces_it(town, old
     assert forecast_now(town.frames, 1).model_version == "2"
 
 
-def test_fifty_promotions_add_no_series(two):
+def test_fifty_promotions_on_ten_thousand_cells_add_no_series(town):
+    city = write_simulated_city(town.path, 100, 100, name="large", districts=True)
+    backfill(city, Simulation(city), range(MONDAY, MONDAY + 72))
+    town = Town()
+    town.train("persistence")
+
     def series():
         families = live.metrics.registry.collect()
         return {(sample.name, *sample.labels.items()) for family in families for sample in family.samples}
 
-    registry, live = two.registry, two.start()
+    registry, live = town.registry, town.start()
     before, first = series(), registry.client.get_model_version(registry.name, "1")
     for count in range(50):
         version = registry.client.create_model_version(registry.name, first.source, first.run_id).version
@@ -125,7 +133,7 @@ def test_fifty_promotions_add_no_series(two):
         live.models.follow()
         live.beat()
         if count % 10 == 0:
-            assert next_forecast(two, live)["model_version"] == str(version)
+            assert next_forecast(town, live)["model_version"] == str(version)
     assert metric(live, "model_swaps_total") == 50
     assert series() == before
     assert {label for _, *labels in before for label, _ in labels} == {
