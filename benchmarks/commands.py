@@ -77,7 +77,7 @@ def _routes(row, col):
             return client.get("/readyz").is_success
 
     with Processes(".") as processes, client:
-        processes.start("serve", "--port", port)
+        processes.start("serve", "--no-preview", "--port", port)
         wait_for(is_ready)
         zone = client.get("/api/zones").json()["zones"][0]["name"]
         for route in (

@@ -107,7 +107,9 @@ def store_year():
 def serving(city_file):
     port = free_port()
     with Processes(Path()) as processes:
-        server = processes.start("serve", "-c", city_file, "--port", port, "--metrics-port", free_port())
+        server = processes.start(
+            "serve", "--no-preview", "-c", city_file, "--port", port, "--metrics-port", free_port()
+        )
         wait_for(lambda: "frames cached" in server.log.read_text() or server.poll(), 900)
         yield port
         server.log.write_text("")

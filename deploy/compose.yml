@@ -70,7 +70,7 @@ services:
 
   web:
     <<: *service
-    command: nowcast serve --host 0.0.0.0 --port 8000 --metrics-port 9460
+    command: nowcast serve --no-preview --host 0.0.0.0 --port 8000 --metrics-port 9460
     environment:
       <<: *city-environment
       NOWCAST_TOKEN: ${NOWCAST_TOKEN:?make one with openssl rand -hex 32}

@@ -66,6 +66,7 @@ class Worker(Service):
         self._live.beat()
 
     def close(self) -> None:
+        self._live.stop()
         super().close()
         self._producer.close()
 

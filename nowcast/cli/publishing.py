@@ -95,13 +95,14 @@ def calibrate(
         typer.echo("The feed says little about where people live here. Read its people as an index.")
     if not dry_run:
         fit.calibration.save(Store(place).files)
-        typer.echo("Frames are now in people. Run `nowcast train`, and restart the services.")
+        typer.echo("Frames are now in people. Next: nowcast train")
 
 
 @app.command()
 def serve(
     host: Annotated[str, typer.Option(help="Any address but loopback needs $NOWCAST_TOKEN.")] = LOOPBACK,
     port: Annotated[int, typer.Option(min=0, max=65535, help="The port of the map and the API.")] = 8000,
+    preview: Annotated[bool, typer.Option(help="Forecast for the map while no worker runs.")] = True,
     metrics_host: MetricsHost = LOOPBACK,
     metrics_port: MetricsPort = None,
     city: CityFile = CITY_FILE,
@@ -114,4 +115,4 @@ def serve(
     server = Server(host, port, token())
     monitor = start_monitor("web", place, metrics_host, metrics_port)
     typer.echo(f"The map of {place.name} is at {server.url}")
-    server.run(create_app(place, monitor, token()))
+    server.run(create_app(place, monitor, token(), preview=preview))

@@ -11,13 +11,14 @@ import orjson
 from nowcast.feed.crowding import CrowdWatcher
 from nowcast.feed.messages import encode_alert, encode_forecast
 from nowcast.feed.metrics import WorkerMetrics
+from nowcast.feed.people import is_recalibrated
 from nowcast.feed.rolling import BASELINE, RollingForecast
 from nowcast.feed.scoring import Scorer
 from nowcast.frames.derive import Frames
 from nowcast.frames.grids import Forecast
 from nowcast.hours import DAY_HOURS, time_of
 from nowcast.lifecycle.ledger import Heartbeat, Report, summarise
-from nowcast.models.history import LOOKBACK_HOURS, History
+from nowcast.models.history import History
 from nowcast.models.protocol import MAX_HORIZON
 from nowcast.monitoring import log
 
@@ -43,12 +44,9 @@ class Live:
         metrics: WorkerMetrics | None = None,
         clock: Callable[[], float] = time.time,
     ) -> None:
-        self._frames, self._outlet, self._clock = frames, outlet, clock
+        self._outlet, self._clock = outlet, clock
         self.metrics = metrics or WorkerMetrics()
-        self._rolling = RollingForecast(frames)
-        self.models, self.recent = self._rolling.models, self._rolling.recent
-        self._scorer = Scorer(frames, self._rolling.zones, self.models)
-        self._watcher = CrowdWatcher(frames, self._rolling.zones)
+        self._work_on(RollingForecast(frames))
         self._stored = frames.store.counts.closed_hours()
         self._heartbeat: Heartbeat | None = None
         self._calendar_stamp = self._stamp_calendar()
@@ -79,7 +77,7 @@ class Live:
                 self._refresh(hour, minutes)
             return None
         if self._scorer.ledger.read(hour):
-            self.recent.revise(hour)  # for later forecasts; what was said at the time stands
+            self.recent.revise()  # for later forecasts; what was said at the time stands
             return None
         for skipped in range(hour if self.last is None else self.last + 1, hour)[-_FILLED_HOURS:]:
             if skipped in self._stored:
@@ -87,18 +85,21 @@ class Live:
         return self._close(hour, behind, closed_at)
 
     def look_around(self) -> None:
-        """Take in what no message tells of: frames loaded from files, and an edited calendar."""
+        """Take in what no message tells of: frames from files, a new calibration, an edited calendar."""
         if (stamp := self._stamp_calendar()) != self._calendar_stamp:
             self._calendar_stamp = stamp
             self.recent.reread_calendar()
         seen, self._stored = self._stored, self._frames.store.counts.closed_hours()
         if not seen or seen != self._stored:
             return  # the store is still being written
-        history = self.recent.history
-        if history and seen.start < history.start and len(history) < LOOKBACK_HOURS:
-            self.recent.reload(history.end - 1)
+        outdated = self._recalibrate(seen[-1]) or self.recent.revise()
         if self.last is None or self.last < seen[-1]:
             self.take(seen[-1])
+        elif outdated:
+            log.info("the stored frames have changed; forecasting again")
+            self._publish(self.recent.advance(seen[-1]), MAX_HORIZON)
+            if running := self.recent.running(seen.stop):
+                self._publish(running, _NEAR_HORIZONS)
 
     def beat(self) -> None:
         """Tell `status` and Prometheus how the models stand."""
@@ -119,6 +120,27 @@ class Live:
         if not (last and same and heartbeat.time - last.time < _HEARTBEAT_INTERVAL):
             self._scorer.ledger.beat(heartbeat)
             self._heartbeat = heartbeat
+
+    def stop(self) -> None:
+        """Tell `status` and the map at once, rather than by silence."""
+        if self._heartbeat:
+            self._scorer.ledger.beat(self._heartbeat.model_copy(update={"stopped": True}))
+
+    def _work_on(self, rolling: RollingForecast) -> None:
+        self._rolling, self._frames = rolling, rolling.frames
+        self.models, self.recent = rolling.models, rolling.recent
+        self._scorer = Scorer(rolling.frames, rolling.zones, rolling.models)
+        self._watcher = CrowdWatcher(rolling.frames, rolling.zones)
+
+    def _recalibrate(self, closed: int) -> bool:
+        """Nothing that was read or loaded under the old calibration goes on."""
+        if not is_recalibrated(self._frames):
+            return False
+        rolling = RollingForecast(Frames(self._frames.city))
+        rolling.recent.reload(closed)
+        rolling.models.follow()
+        self._work_on(rolling)
+        return True
 
     def _close(self, hour: int, behind: bool, closed_at: float | None = None) -> Report:
         history = self.recent.advance(hour)
@@ -148,9 +170,12 @@ class Live:
         if self._frames.store.forecasts.read(hour, minutes):
             return
         if history := self.recent.running(hour, minutes):
-            forecast = self._rolling.issue(history, _NEAR_HORIZONS)
-            self._send_forecast(forecast)
-            self._finish(forecast, history)
+            self._publish(history, _NEAR_HORIZONS)
+
+    def _publish(self, history: History, horizons: int) -> None:
+        forecast = self._rolling.issue(history, horizons)
+        self._send_forecast(forecast)
+        self._finish(forecast, history)
 
     def _send_forecast(self, forecast: Forecast, skip: int = 0) -> None:
         keys = (time_of(hour).isoformat() for hour in forecast.hours)

@@ -10,7 +10,7 @@ from nowcast.arrays import Floats, Mask
 from nowcast.city.file import City
 from nowcast.city.publishing import People
 from nowcast.errors import NowcastError
-from nowcast.frames.calibration import Calibration
+from nowcast.frames.calibration import Calibration, load_calibration
 from nowcast.frames.derive import Frames
 from nowcast.hours import DAY_HOURS
 from nowcast.inputs import stored_hours
@@ -58,6 +58,11 @@ def fit_people(city: City) -> Fit:
     held_out = _hold_out(city, fitted, night[fitted], residents[fitted])
     nights = int(days[:, NIGHT[0]].sum())
     return Fit(Calibration(workday, day_off), float(factor), int(fitted.sum()), nights, *held_out)
+
+
+def is_recalibrated(frames: Frames) -> bool:
+    """Whether `calibrate` has changed the factors since `frames` was opened."""
+    return load_calibration(frames.city, frames.store.files) != frames.calibration
 
 
 def read_residents(city: City, path: Path) -> Floats:

@@ -11,6 +11,7 @@ from nowcast.city.file import City
 from nowcast.city.zones import load_zones
 from nowcast.errors import NowcastError
 from nowcast.feed.archive import Archive, Cells, Note
+from nowcast.feed.previewed import PreviewedForecasts
 from nowcast.feed.readings import Readings, forecast_cells, forecast_zones, with_bounds
 from nowcast.feed.usual import comparable_hours, usual
 from nowcast.frames.derive import Frames
@@ -60,7 +61,7 @@ class Reader:
         self.city, self.frames, self.zones = city, Frames(city), load_zones(city)
         self.archive = Archive(self.frames)
         self.closed = self.archive.versions.closed_hours
-        self._forecasts = self.frames.store.forecasts
+        self.forecasts = PreviewedForecasts(self.frames.store.files)
         # Each key holds the stamp of what was read, so that a rewritten file is read again.
         self._forecast = lru_cache(3)(self._read_forecast)
         self._hour_of = lru_cache(max(_CACHED_CELLS // city.grid.cells, 2))(self._cut_hour)
@@ -96,12 +97,12 @@ class Reader:
         return Place(cells, sparse.csr_array(shares[None]), np.array([index]))
 
     def last_issue(self) -> Issue | None:
-        return next(self._forecasts.issue_times(), None)
+        return next(self.forecasts.issue_times(), None)
 
     def forecast(self, issue: Issue | None = None) -> Forecast:
         """By default the latest that was issued on the hour: a refresh inside the hour is shorter."""
-        issue = issue or next((one for one in self._forecasts.issue_times() if not one[1]), None)
-        stamp = issue and self._forecasts.stamps(range(issue[0], issue[0] + 1)).get(issue)
+        issue = issue or next((one for one in self.forecasts.issue_times() if not one[1]), None)
+        stamp = issue and self.forecasts.stamps(range(issue[0], issue[0] + 1)).get(issue)
         if not (issue and stamp and (forecast := self._forecast(issue, stamp))):
             raise NotFoundError("No such forecast is stored; check the issue time, and that the worker runs.")
         return forecast
@@ -161,7 +162,7 @@ class Reader:
     def said(self, hours: range, first: int = 0) -> list[Said | None]:
         """From `first` on: a closed hour's forecast from its start, and any other hour's newest."""
         closed = self.closed()
-        stamps = self._forecasts.stamps(range(max(hours.start, first) - MAX_HORIZON, hours.stop))
+        stamps = self.forecasts.stamps(range(max(hours.start, first) - MAX_HORIZON, hours.stop))
         issues = sorted(stamps, reverse=True)
 
         def about(hour: int) -> Said | None:
@@ -185,7 +186,7 @@ class Reader:
 
     def _read_forecast(self, issue: Issue, _stamp: str) -> Forecast | None:
         """None if it was made for another grid or unit. A threshold that has since risen applies to it."""
-        forecast = self._forecasts.read(*issue)
+        forecast = self.forecasts.read(*issue)
         if not forecast or (forecast.value.shape[1:], forecast.unit) != (
             self.city.grid.shape,
             self.frames.unit,

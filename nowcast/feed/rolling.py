@@ -26,7 +26,7 @@ _STALE_WEATHER_HOURS = 3
 
 class RollingForecast:
     def __init__(self, frames: Frames) -> None:
-        self._frames = frames
+        self.frames = frames
         self.zones, self.recent = load_zones(frames.city), Recent(frames)
         self.models = Serving(frames, lambda: self.recent.history)
         self._baselines: dict[str, Issuer] = {}
@@ -44,15 +44,15 @@ class RollingForecast:
         seen = 0 if history.running is None else len(history.running)
         return Forecast(
             hour=history.end,
-            minutes=seen * self._frames.city.signalling.slot_minutes,
+            minutes=seen * self.frames.city.signalling.slot_minutes,
             value=prediction.value,
             lower=prediction.lower,
             upper=prediction.upper,
-            hidden=self._frames.hides(prediction.value, history.end),
-            unit=self._frames.unit,
+            hidden=self.frames.hides(prediction.value, history.end),
+            unit=self.frames.unit,
             model=name,
             model_version=version,
-            flags=(*self._frames.flags, *compress(FLAGS, conditions)),
+            flags=(*self.frames.flags, *compress(FLAGS, conditions)),
             zone_bounds=zone_bounds(self.zones, prediction),
         )
 
@@ -69,11 +69,8 @@ class RollingForecast:
 
 
 def forecast_now(frames: Frames, horizons: int) -> Forecast:
-    """What the worker would publish after the last stored frame. If that is not the champion's, it warns."""
+    """What the worker would publish after the last stored frame."""
     rolling = RollingForecast(frames)
     history = rolling.recent.reload(stored_hours(frames)[-1])
     rolling.models.follow(shadow=False)
-    running = frames.read(history.end)
-    if running.minutes < 60:
-        history = rolling.recent.running(history.end, running.minutes) or history
-    return rolling.issue(history, horizons)
+    return rolling.issue(rolling.recent.running(history.end) or history, horizons)

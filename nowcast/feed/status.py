@@ -12,7 +12,6 @@ from nowcast.frames.store import Store
 from nowcast.hours import DAY_HOURS, time_of
 from nowcast.lifecycle.ledger import Finding, Heartbeat, Ledger, Standing, Summary, summarise
 
-WORKER_SILENCE_SECONDS = 120
 STALE_FRAME_HOURS = 2
 
 
@@ -45,7 +44,7 @@ def read_status(city: City, ask_registry: bool = True, now: float | None = None)
     store = Store(city)
     ledger, stored = Ledger(store.files), store.counts.closed_hours()
     heartbeat, latest = ledger.heartbeat(), ledger.latest()
-    running = heartbeat if heartbeat and now - heartbeat.time.timestamp() < WORKER_SILENCE_SECONDS else None
+    running = heartbeat if heartbeat and heartbeat.is_alive(now) else None
     faults = [running.refusal, running.registry_fault, running.calendar_fault] if running else []
     standing = heartbeat.standing if heartbeat else None
     if ask_registry:
@@ -116,7 +115,7 @@ def _feed_problems(
         last = f" It was last seen at {heartbeat.time:%Y-%m-%d %H:%M} UTC." if heartbeat else ""
         yield Problem(
             what=f"No worker is publishing forecasts.{last}",
-            fix="Start `nowcast up` or `nowcast worker`. For a file, run `nowcast forecast --out FILE`.",
+            fix="Run `nowcast up` to go live, or `nowcast serve` to see the forecast on the map.",
         )
     elif status.last_forecast is None or status.last_forecast < time_of(stored.stop - 1):
         yield Problem(

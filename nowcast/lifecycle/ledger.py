@@ -13,6 +13,7 @@ from nowcast.models.scores import Scores
 
 _FOLDER = "live"
 _HEARTBEAT = "worker.json"
+_SILENCE_SECONDS = 120
 Signal = Literal["signalling", "weather", "error", "coverage", "skill"]
 _Record = TypeVar("_Record", bound=BaseModel)
 
@@ -77,6 +78,10 @@ class Heartbeat(BaseModel):
     refusal: str | None = None
     registry_fault: str | None = None
     calendar_fault: str | None = None
+    stopped: bool = False
+
+    def is_alive(self, now: float) -> bool:
+        return not self.stopped and now - self.time.timestamp() < _SILENCE_SECONDS
 
 
 def summarise(reports: Iterable[Report]) -> Summary:

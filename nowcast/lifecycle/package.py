@@ -12,7 +12,7 @@ from nowcast.frames.derive import Frames
 from nowcast.models.model import Model, load_model
 
 LABEL = "city.json"
-_REFIT = "run `nowcast train`, and restart a worker that is older than the change."
+_REFIT = "run `nowcast train`, and restart a worker that is older than the city file."
 
 
 class RefusedError(NowcastError):

@@ -16,6 +16,9 @@ from fastapi.staticfiles import StaticFiles
 
 from nowcast.city.file import City
 from nowcast.errors import NowcastError
+from nowcast.feed.messages import Message
+from nowcast.feed.people import is_recalibrated
+from nowcast.feed.preview import Preview
 from nowcast.feed.reader import SERIES_FORECAST_HOURS, NotFoundError
 from nowcast.monitoring import Monitor, log
 from nowcast.web import backdrop, grids, places, service
@@ -24,15 +27,19 @@ from nowcast.web.site import Clock, Site
 
 _STATIC = Path(__file__).with_name("static")
 _WATCH_SECONDS = 0.5
+_PREVIEW_SECONDS = 3
 _REFILL_SECONDS = 3600
 
 
-def create_app(city: City, monitor: Monitor, token: str | None = None, clock: Clock = time.time) -> FastAPI:
-    site = Site(city, clock)
+def create_app(
+    city: City, monitor: Monitor, token: str | None = None, clock: Clock = time.time, preview: bool = False
+) -> FastAPI:
+    """With `preview`, it makes a forecast of its own while no worker runs."""
 
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
-        tasks = [asyncio.create_task(job) for job in (_watch(app, site, monitor), _fill_archive(site))]
+        jobs = [_watch(app, monitor), _fill_archive(app), *([_keep_preview(app)] if preview else [])]
+        tasks = [asyncio.create_task(job) for job in jobs]
         yield
         for task in tasks:
             task.cancel()
@@ -46,7 +53,7 @@ def create_app(city: City, monitor: Monitor, token: str | None = None, clock: Cl
         exception_handlers={NowcastError: _refuse, RequestValidationError: _refuse},
         telemetry={"tracing": False, "metrics": False, "logs": False},
     )
-    app.state.site, app.state.update = site, None
+    app.state.site, app.state.update = Site(city, clock), None
     app.add_middleware(Guard, city=city, token=token, registry=monitor.registry)
     described = [Depends(HTTPBearer(auto_error=False))] if token else []  # for OpenAPI; the guard checks it
     for routes in (grids, places, service, backdrop):
@@ -74,12 +81,12 @@ async def _refuse(_: Request, error: Exception) -> Response:
     return JSONResponse({"detail": detail}, status)
 
 
-async def _watch(app: FastAPI, site: Site, monitor: Monitor) -> None:
+async def _watch(app: FastAPI, monitor: Monitor) -> None:
     """One look at the store serves every stream of updates."""
     failing = False
     while True:
         try:
-            app.state.update, failing = await asyncio.to_thread(site.update), False
+            app.state.update, failing = await asyncio.to_thread(_look, app), False
         except Exception:
             if not failing:
                 log.exception("the store cannot be read")
@@ -89,9 +96,33 @@ async def _watch(app: FastAPI, site: Site, monitor: Monitor) -> None:
         await asyncio.sleep(_WATCH_SECONDS)
 
 
-async def _fill_archive(site: Site) -> None:
+def _look(app: FastAPI) -> Message:
+    site: Site = app.state.site
+    if is_recalibrated(site.reader.frames):
+        app.state.site = site = Site(site.city, site.clock)
+    return site.update()
+
+
+async def _keep_preview(app: FastAPI) -> None:
+    preview, failing = Preview(app.state.site.reader), False
+    while True:
+        site: Site = app.state.site
+        if preview.reader is not site.reader:
+            preview = Preview(site.reader)
+        try:
+            await asyncio.to_thread(preview.refresh, site.clock())
+            failing = False
+        except Exception:
+            if not failing:
+                log.exception("no forecast can be previewed")
+            failing = True
+        await asyncio.sleep(_PREVIEW_SECONDS)
+
+
+async def _fill_archive(app: FastAPI) -> None:
     """Read frames and recent forecasts ahead of their first request, and drop what has been deleted."""
     while True:
+        site: Site = app.state.site
         try:
             closed = await asyncio.to_thread(site.reader.closed)
             await asyncio.to_thread(site.reader.said, closed[-SERIES_FORECAST_HOURS:])

@@ -71,7 +71,9 @@ class Site:
             forecast = issue_fields(latest, (latest.hour, latest.minutes), latest.hour)
         recent, files = closed[-_WATCHED_HOURS:], self.reader.frames.store.files
         scored = Ledger(files).read(closed.stop - 1) is not None
-        contents = self.reader.archive.versions.of(recent), forecast, files.stamps("alerts"), scored
+        issues = sorted(self.reader.forecasts.stamps(range(closed.stop, closed.stop + 1)).items())
+        counts, basis = self.reader.archive.versions.of(recent), self.reader.frames.basis
+        contents = counts, basis, forecast, issues, files.stamps("alerts"), scored
         return {
             "version": hashlib.sha256(repr(contents).encode()).hexdigest()[:16],
             "stale": reason is not None,

@@ -7,11 +7,13 @@ import pytest
 from nowcast.demo.backfill import backfill
 from nowcast.demo.simulation import Simulation, write_simulated_city
 from nowcast.feed.recent import Recent
+from nowcast.feed.rolling import forecast_now
+from nowcast.frames.calibration import Calibration
 from nowcast.frames.counts import HourCounts
 from nowcast.frames.ingest import store_records
 from nowcast.hours import hour_of
 from nowcast.records.sites import load_sites
-from tests.support.cities import MONDAY
+from tests.support.cities import MONDAY, write_csv
 from tests.support.lifecycle import Town, metric
 
 
@@ -123,6 +125,37 @@ def test_frames_loaded_from_files_are_noticed(town):
     live.look_around()
     assert next_hours(town) == list(range(town.now - 2, town.now + 1))
     assert live.recent.history.start == MONDAY - 2
+
+
+def test_replaced_counts_are_noticed_and_the_coming_day_is_forecast_again(town):
+    live = town.start()
+    live.look_around()
+    store(town, town.now - 24, 2.0)
+    live.look_around()
+    live.look_around()
+    assert next_hours(town) == [town.now] * 2
+    first, second = (np.array(one["value"], float) for one in town.topics["forecasts"][::24])
+    assert np.nansum(second) > np.nansum(first)
+    expected = forecast_now(town.frames, 24).value
+    np.testing.assert_array_equal(town.frames.store.forecasts.read(town.now).value, expected)
+
+
+def test_a_new_calibration_is_noticed(town):
+    write_csv("1,100", header="site,residents", path="residents.csv")
+    town.configure('[people]\nresidents = "residents.csv"')
+    town.train("seasonal")
+    live = town.start()
+    live.look_around()
+    Calibration([3] * 24, [3] * 24).save(town.frames.store.files)
+    live.look_around()
+    before, after = town.topics["forecasts"][::24]
+    assert (before["model_version"], after["model_version"]) == ("1", "baseline")
+    assert np.array(after["value"], float) == pytest.approx(3 * np.array(before["value"], float), nan_ok=True)
+    assert "calibration" in live.models.refusal
+    town.train("seasonal")
+    live.models.follow()
+    town.pass_hours(1, live=live)
+    assert town.topics["forecasts"][-1]["model_version"] == "2"
 
 
 def test_each_slot_refreshes_the_running_hour_and_the_next(tmp_path):

@@ -108,7 +108,7 @@ class Plan:
             self._service("aggregator", "aggregate"),
             self._service("assembler", "assemble"),
             self._service("worker", "worker"),
-            self._service("web", "serve", "--port", str(self.ports["web"])),
+            self._service("web", "serve", "--no-preview", "--port", str(self.ports["web"])),
             *(airflow if self.runs("airflow") else []),
             *([feeder] if self._demo_pace else []),
         ]

@@ -171,7 +171,8 @@ async function update(news) {
   panels.showFreshness(news, clock);
   if (!news.frames_until) Object.assign($("#empty"), { textContent: "No frames are stored yet.", hidden: false });
   if (!news.frames_until || news.version === state.version) return;
-  const [alerts, scores, peaks] = await Promise.all([get("alerts"), get("scores"), get("map/peaks")]);
+  const [about, alerts, scores, peaks] = await Promise.all([get("city"), get("alerts"), get("scores"), get("map/peaks")]);
+  city.unit = about.unit; // a calibration changes it
   const open = alerts.filter((alert) => !alert.ended);
   Object.assign(state, { version: news.version, next: Date.parse(news.frames_until), alerts: open, peaks, hours: new Map() });
   panels.showScore(scores.summary);
