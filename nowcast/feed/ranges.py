@@ -8,7 +8,7 @@ import polars as pl
 
 from nowcast.errors import NowcastError
 from nowcast.frames.derive import Frames
-from nowcast.hours import HOUR_MS, MINUTE_MS, hour_of, time_of
+from nowcast.hours import HOUR_MS, MINUTE_MS, time_of
 from nowcast.inputs import stored_hours
 from nowcast.records.times import parse_times
 
@@ -41,15 +41,7 @@ def hours_between(start: Time | None, end: Time | None, default: range, timezone
 
 def exported_hours(frames: Frames) -> range:
     """Every stored hour, with the one that is still running."""
-    days = frames.store.files.names("counts")
-    names = [
-        f"{day}T{name[:2]}Z"
-        for day in days[:1] + days[-1:]
-        for name in frames.store.files.names(f"counts/{day}")
-    ]
-    if not names:
-        return stored_hours(frames)
-    return range(hour_of(datetime.fromisoformat(min(names))), hour_of(datetime.fromisoformat(max(names))) + 1)
+    return frames.store.counts.stored_hours() or stored_hours(frames)  # it explains an empty store
 
 
 def stored_between(start: Time | None, end: Time | None, stored: range, timezone: str) -> range:

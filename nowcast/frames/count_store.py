@@ -1,7 +1,8 @@
 """Site counts in the store: a file per hour, and the site tables that they refer to."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import UTC, datetime
+from functools import lru_cache
 
 import numpy as np
 import polars as pl
@@ -13,11 +14,13 @@ from nowcast.city.sites import Sites
 from nowcast.errors import NowcastError
 from nowcast.frames.counts import HourCounts
 from nowcast.frames.files import Files
-from nowcast.hours import HOUR_MS, MINUTE_MS, hour_of, time_of
+from nowcast.hours import DAY_HOURS, HOUR_MS, MINUTE_MS, hour_of, time_of
 from nowcast.parallel import in_parallel
 
 _FIRST_REPORTS = "first_reports.parquet"
 _DETAILS = ("sites_version", "revision", "minutes", "flags", "sources")
+_COLUMNS = ["minute", "site", "total", "rows", "from_file"]
+_STAMP = pl.Datetime("ms", "UTC")
 _NEVER = 2**62
 
 
@@ -25,6 +28,7 @@ class CountStore:
     def __init__(self, files: Files, masts: Masts) -> None:
         self._files, self._masts = files, masts
         self._sites: dict[str, Sites] = {}
+        self._report_hours = lru_cache(1)(lambda _stamp: np.sort(self._first_reports()["hour"].to_numpy()))
 
     def read(self, hour: int) -> HourCounts | None:
         stored = self._files.read_table(_name(hour), ["minute", "position", "total", "rows", "from_file"])
@@ -32,7 +36,8 @@ class CountStore:
             return None
         table, details = stored
         details["flags"] = tuple(details["flags"])
-        return HourCounts(hour, table.rename({"position": "site"}), **details)
+        table.columns = _COLUMNS
+        return HourCounts(hour, table, **details)
 
     def write(self, hours: Iterable[HourCounts], sites: Sites) -> None:
         """The caller holds the store's lock. What the counts refer to is written before them."""
@@ -44,17 +49,14 @@ class CountStore:
             pass
 
     def _write_hour(self, counts: HourCounts, sites: Sites) -> None:
-        table = counts.table
-        start_ms = counts.hour * HOUR_MS + table["minute"].cast(pl.Int64) * MINUTE_MS
-        columns = {
-            "time": start_ms.cast(pl.Datetime("ms", "UTC")),
-            "site": sites.ids.gather(table["site"]),
-            **{name: table[name] for name in ("total", "rows", "minute")},
-            "position": table["site"],
-            "from_file": table.get_column("from_file", default=np.zeros(len(table), bool)),
-        }
+        minute, position, total, rows, from_file = (counts.table.get_column(name) for name in _COLUMNS)
+        start_ms = counts.hour * HOUR_MS + minute.to_numpy().astype(np.int64) * MINUTE_MS
+        time = pl.Series("time", start_ms).cast(_STAMP)
+        table = pl.DataFrame(
+            [time, sites.ids[position], total, rows, minute, position.alias("position"), from_file]
+        )
         details = {key: getattr(counts, key) for key in _DETAILS}
-        self._files.write_table(_name(counts.hour), pl.DataFrame(columns), details, "lz4")
+        self._files.write_table(_name(counts.hour), table, details, "lz4")
 
     def on_one_table(
         self, stored: HourCounts, table: pl.DataFrame, sites: Sites
@@ -105,6 +107,32 @@ class CountStore:
                 return range(next(self._hours(newest_first=False)), last + 1)
         return range(0)
 
+    def stored_hours(self) -> range:
+        """From the first stored hour to the last, even if that is still running."""
+        for last in self._hours(newest_first=True):
+            return range(next(self._hours(newest_first=False)), last + 1)
+        return range(0)
+
+    def known_sites(self, hours: Sequence[int]) -> Ints:
+        """How many sites had reported by each of `hours`."""
+        stamp = self._files.listing("").stamps.get(_FIRST_REPORTS)
+        return self._report_hours(stamp).searchsorted(hours, "right")
+
+    def hour_stamps(self, day: int) -> dict[int, str]:
+        """The stored hours of a UTC day, in order, each with text that changes whenever its counts do."""
+        stamps = self._files.listing(_folder(day)).stamps
+        return {day * DAY_HOURS + int(name[:2]): stamp for name, stamp in stamps.items()}
+
+    def day_stamp(self, day: int) -> bytes:
+        """Changes whenever one of `hour_stamps` does."""
+        return self._files.listing(_folder(day)).digest
+
+    def ends_stamp(self) -> tuple[tuple[str, bytes], ...]:
+        """Changes whenever `closed_hours` does."""
+        days = list(self._files.listing("counts").stamps)
+        ends = [*days[:1], *days[-2:]]  # the last day may hold only a running hour
+        return tuple((day, self._files.listing(f"counts/{day}").digest) for day in ends)
+
     def _hours(self, newest_first: bool) -> Iterator[int]:
         for day in sorted(self._files.names("counts"), reverse=newest_first):
             for name in sorted(self._files.names(f"counts/{day}"), reverse=newest_first):
@@ -116,7 +144,7 @@ class CountStore:
 
     def _note_first_reports(self, counts: HourCounts, sites: Sites, known: Ints) -> HourCounts:
         reporting = counts.table["site"].to_numpy()
-        new = np.unique(reporting[known[reporting] > counts.hour])
+        new = reporting[known[reporting] > counts.hour]
         if len(new):
             known[new] = counts.hour
             earlier = pl.DataFrame({"site": sites.ids.gather(new), "hour": known[new]})
@@ -125,5 +153,10 @@ class CountStore:
         return counts
 
 
+@lru_cache(1024)
+def _folder(day: int) -> str:
+    return f"counts/{time_of(day * DAY_HOURS):%Y-%m-%d}"
+
+
 def _name(hour: int) -> str:
-    return f"counts/{time_of(hour):%Y-%m-%d/%H}.parquet"
+    return f"{_folder(hour // DAY_HOURS)}/{hour % DAY_HOURS:02}.parquet"

@@ -34,13 +34,13 @@ def as_table(totals: Floats | Ints, rows: Ints, slot_minutes: int) -> pl.DataFra
     """Arrays of (slots, sites) as a table of counts."""
     place = np.flatnonzero((rows != 0) | (totals != 0))
     slot = place // rows.shape[1]
-    return pl.DataFrame(
-        {
-            "minute": (slot * slot_minutes).astype(np.int8),
-            "site": (place - slot * rows.shape[1]).astype(np.int32),
-            "total": totals.ravel()[place].astype(np.float64),
-            "rows": rows.ravel()[place].astype(np.int64),
-        }
+    return pl.DataFrame(  # from a list, as a dict takes longer than the counting
+        [
+            pl.Series("minute", (slot * slot_minutes).astype(np.int8)),
+            pl.Series("site", (place - slot * rows.shape[1]).astype(np.int32)),
+            pl.Series("total", totals.ravel()[place].astype(np.float64, copy=False)),
+            pl.Series("rows", rows.ravel()[place].astype(np.int64, copy=False)),
+        ]
     )
 
 

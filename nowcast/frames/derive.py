@@ -82,13 +82,15 @@ class Frames:
     def _derive(self, counts: HourCounts, at_sites: SiteValues, factor: float) -> Frame:
         sites, gated = at_sites.sites, self._gate(counts, at_sites)
         missing = at_sites.known & np.isnan(gated.values)
-        weight = self._on_grid(sites, at_sites.known)
-        slots = self._on_grid(sites, np.nan_to_num(gated.values)) * factor
-        lost = self._on_grid(sites, missing) / np.where(weight > 0, weight, np.nan)
-        slots /= np.where(lost < _MISSING_SHARE, 1 if self.raw else 1 - lost, np.nan)
         # A cell is shown if its shown sites alone bring it to the threshold.
-        margin = np.nan_to_num(gated.shown[-1] - self.threshold)
-        hidden = (self._on_grid(sites, margin) < 0) & np.isfinite(slots[-1])
+        margin = gated.shown[-1] - self.threshold
+        per_site = np.vstack([at_sites.known, margin, gated.values, missing])
+        per_site[np.isnan(per_site)] = 0
+        grids, count = self._on_grid(sites, per_site), len(missing)
+        weight, margin, slots, lost = grids[0], grids[1], grids[2:-count], grids[-count:]
+        lost = lost / np.where(weight > 0, weight, np.nan)
+        slots = slots * factor / np.where(lost < _MISSING_SHARE, 1 if self.raw else 1 - lost, np.nan)
+        hidden = (margin < 0) & np.isfinite(slots[-1])
         flags = (*self.flags, *at_sites.flags, *(["running"] if counts.minutes < 60 else []))
         return Frame(counts.hour, slots, hidden, self.unit, counts.revision, counts.minutes, flags)
 

@@ -51,3 +51,13 @@ def test_wind_directions_average_around_the_compass():
     rows = ["2024-02-05T00:00Z,a,350", "2024-02-05T00:00Z,b,30"]
     ingest(city, [], [write_csv(*rows, header="time,station,wind_direction_deg")])
     assert Store(city).weather.observed(range(MONDAY, MONDAY + 1))[0, 4] == pytest.approx(10)
+
+
+@pytest.mark.parametrize("kept", [slice(0), slice(200), slice(-200, None)])
+def test_a_damaged_file_is_named(kept):
+    city = write_city()
+    ingest(city, [write_csv("2024-02-05T00:10Z,2,5")])
+    path = city.folder / "store/counts/2024-02-05/00.parquet"
+    path.write_bytes(path.read_bytes()[kept])
+    with pytest.raises(NowcastError, match=r"2024-02-05/00\.parquet in the store is damaged"):
+        Store(city).counts.read(MONDAY)
