@@ -23,3 +23,7 @@ class Rejected(Counter[str]):
 def first_reason(*faults: tuple[pl.Expr, str]) -> pl.Expr:
     """The reason of the first fault that holds, or null."""
     return pl.coalesce(pl.when(holds).then(pl.lit(reason)) for holds, reason in faults)
+
+
+def no_reasons(rows: int) -> pl.Series:
+    return pl.Series("reason", dtype=pl.String).clear(rows)

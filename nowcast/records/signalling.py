@@ -4,8 +4,10 @@ A good record has `time` in epoch milliseconds, `site` as a position in the site
 or, in an `events` feed, a `device`.
 """
 
+import operator
 import re
 from collections.abc import Iterator, Sequence
+from functools import reduce
 from pathlib import Path
 
 import polars as pl
@@ -18,12 +20,13 @@ from nowcast.errors import NowcastError
 from nowcast.hours import HOUR_MS
 from nowcast.records import telecom_italia
 from nowcast.records.numbers import parse_numbers
-from nowcast.records.rejections import FUTURE, Rejected, first_reason
+from nowcast.records.rejections import FUTURE, Rejected, first_reason, no_reasons
 from nowcast.records.times import parse_times
 
 FUTURE_TOLERANCE_MS = HOUR_MS
 _LARGEST_VALUE = 1e30  # so that no sum of values overflows
 _UNKNOWN_SITE = "unknown site"
+_Faults = list[tuple[pl.Series, str]]  # the rows that have a fault, and its reason
 
 
 def feed_columns(city: City) -> Columns:
@@ -35,51 +38,39 @@ def check(rows: pl.DataFrame, city: City, sites: Sites, now_ms: int | pl.Series)
 
     `rows` has `time`, `site` or `lon` and `lat` or all three, and `device` or else any number of values.
     """
-    records = _times(rows["time"], city.timezone).with_columns(*_places(rows, sites))
-    faults = [] if city.simulated else [(pl.col("time") > now_ms + FUTURE_TOLERANCE_MS, FUTURE)]
-    if city.signalling.kind == "events":
-        measure = "device"
-        records = records.with_columns(device=rows["device"].cast(pl.String))
-        faults.append((pl.col("device").is_null() | (pl.col("device") == ""), "no device"))
-    else:
-        measure = "value"
-        values = pl.DataFrame(
-            [parse_numbers(one) for one in rows.drop("time", "site", "lon", "lat", strict=False)]
-        )
-        records = records.hstack(
-            values.select(
-                value=pl.sum_horizontal(pl.all()),
-                blank=pl.all_horizontal(pl.all().is_null()),
-                negative=pl.any_horizontal(pl.all() < 0),
-            )
-        )
-        faults += [
-            (pl.col("blank"), "no value"),
-            (pl.col("value").abs() > _LARGEST_VALUE, "value is not a finite number"),  # NaN is the largest
-            (pl.col("negative"), "negative value"),
-        ]
-    reasons = [pl.col(name) for name in ("reason", "place_reason") if records[name].count()]
-    if records.select(pl.any_horizontal(holds.any() for holds, _ in faults)).item():
-        reasons.append(first_reason(*faults))
-    return records.select("time", "site", measure, reason=pl.coalesce(reasons) if reasons else "reason")
+    (time, time_reason), (site, place_reason) = parse_times(rows["time"], city.timezone), _places(rows, sites)
+    measure, faults = _devices(rows) if city.signalling.kind == "events" else _values(rows)
+    if not city.simulated:
+        faults.insert(0, (time > now_ms + FUTURE_TOLERANCE_MS, FUTURE))
+    reasons = [pl.lit(reason) for reason in (time_reason, place_reason) if reason.count()]
+    reasons += [first_reason((pl.lit(holds), reason)) for holds, reason in faults if holds.any()]
+    reason = pl.select(pl.coalesce(reasons)).to_series() if reasons else time_reason
+    return pl.DataFrame([time, site, measure, reason.alias("reason")])
 
 
-def _times(stamps: pl.Series, timezone: str) -> pl.DataFrame:
-    """If the least and the greatest stamp are sound epoch milliseconds, so are all the others."""
-    if stamps.dtype == pl.Int64 and not stamps.has_nulls():
-        ends = pl.Series([stamps.min(), stamps.max()], dtype=pl.Int64)
-        if parse_times(ends, timezone)["time"].equals(ends):
-            return stamps.to_frame("time").with_columns(reason=pl.lit(None, pl.String))
-    return parse_times(stamps, timezone)
+def _devices(rows: pl.DataFrame) -> tuple[pl.Series, _Faults]:
+    device = rows["device"].cast(pl.String)
+    return device, [(device.is_null() | (device == ""), "no device")]
+
+
+def _values(rows: pl.DataFrame) -> tuple[pl.Series, _Faults]:
+    """Their sum. Column by column, it takes a third of the time of `sum_horizontal`."""
+    values = [parse_numbers(one) for one in rows if one.name not in ("time", "site", "lon", "lat")]
+    total = reduce(operator.add, (one.fill_null(0.0) for one in values))
+    return total.alias("value"), [
+        (reduce(operator.and_, (one.is_null() for one in values)), "no value"),
+        (total.abs() > _LARGEST_VALUE, "value is not a finite number"),  # NaN is the largest
+        (reduce(operator.or_, (one < 0 for one in values)), "negative value"),
+    ]
 
 
 def _places(rows: pl.DataFrame, sites: Sites) -> pl.DataFrame:
-    """`site`, and `place_reason` where there is none. A row's coordinates count only if it names no site."""
+    """`site`, and `reason` where there is none. A row's coordinates count only if it names no site."""
     ids = rows["site"] if "site" in rows.columns else pl.repeat(None, len(rows), eager=True)
     site = sites.positions(ids)
     has_point = "lon" in rows.columns and "lat" in rows.columns
     if not site.has_nulls():
-        return site.to_frame("site").with_columns(place_reason=pl.lit(None, pl.String))
+        return pl.DataFrame([site.alias("site"), no_reasons(len(site))])
     unnamed = pl.lit(ids.is_null())
     faults = [(unnamed, "no site")]
     if has_point:
@@ -98,7 +89,7 @@ def _places(rows: pl.DataFrame, sites: Sites) -> pl.DataFrame:
             (pl.lit(plain_ids(ids).is_in(sites.misplaced)), "mast is at (0, 0) or far from the grid")
         )
     reason = first_reason(*faults, (pl.lit(True), _UNKNOWN_SITE))
-    return site.to_frame("site").with_columns(place_reason=pl.when(pl.col("site").is_null()).then(reason))
+    return site.to_frame("site").with_columns(reason=pl.when(pl.col("site").is_null()).then(reason))
 
 
 def read_signalling(

@@ -164,7 +164,7 @@ def _open(path: Path, required: Sequence[str], excerpt: str | None) -> _Csv | _P
     candidates = [
         _Csv(path, excerpt, *_fields(line), number)
         for number, line in enumerate(head.split("\n"), 1)
-        if any(name in bare_name(line) for name in wanted)
+        if any(map(bare_name(line).__contains__, wanted))
     ]
     matches = [len(wanted.intersection(map(bare_name, candidate.header))) for candidate in candidates]
     if not any(matches):

@@ -2,6 +2,8 @@
 
 import polars as pl
 
+from nowcast.records.rejections import no_reasons
+
 # 1e11 is the year 5138 in seconds and 1973 in milliseconds, so no real stamp can be both.
 _SMALLEST_EPOCH_MS = 1e11
 _EARLIEST_MS, _LATEST_MS = 631_152_000_000, 4_102_444_800_000  # 1990 and 2100
@@ -14,6 +16,8 @@ def parse_times(column: pl.Series, timezone: str) -> pl.DataFrame:
     Takes epoch seconds or milliseconds, time stamps, and ISO 8601. Without an offset, a stamp is
     local time; one that a clock change repeats or skips is refused.
     """
+    if (times := _sound_epochs(column)) is not None:
+        return pl.DataFrame([times.alias("time"), no_reasons(len(times))])
     if column.dtype.is_numeric():
         stamps = pl.DataFrame({"time": _from_epoch(column), "local": None})
     elif isinstance(column.dtype, pl.Datetime) and column.dtype.time_zone:
@@ -34,6 +38,19 @@ def parse_times(column: pl.Series, timezone: str) -> pl.DataFrame:
         .when(~plausible.fill_null(False))
         .then(pl.lit("unreadable time")),
     )
+
+
+def _sound_epochs(column: pl.Series) -> pl.Series | None:
+    """The quick way, if all are whole seconds or all whole milliseconds: the least and the greatest tell."""
+    if column.is_empty() or not (column.dtype.is_integer() or column.dtype == pl.String):
+        return None
+    epochs = column.cast(pl.Int64, strict=False)
+    if not epochs.has_nulls():
+        numbers = epochs.to_numpy()
+        for factor in (1, 1000):
+            if int(numbers.min()) * factor >= _EARLIEST_MS and int(numbers.max()) * factor <= _LATEST_MS:
+                return epochs * factor
+    return None
 
 
 def _from_epoch(numbers: pl.Series) -> pl.Series:
