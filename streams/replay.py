@@ -8,7 +8,7 @@ import orjson
 import polars as pl
 
 from nowcast.city.file import City
-from nowcast.frames.ingest import Loaded, read_files
+from nowcast.frames.ingest import Loaded, Report, read_files, unreported
 from nowcast.frames.spool import RecordSpool
 from nowcast.hours import HOUR_MS, MINUTE_MS, time_of
 from nowcast.records.sites import load_sites
@@ -16,12 +16,18 @@ from streams.clients import Broker
 from streams.sender import Sender
 
 
-def replay(city: City, paths: Sequence[Path], weather: Sequence[Path] = ()) -> Loaded:
-    """Nothing is sent unless all the files can be read."""
+def replay(
+    city: City, paths: Sequence[Path], weather: Sequence[Path] = (), report: Report = unreported
+) -> Loaded:
+    """Nothing is sent unless all the files can be read.
+
+    Messages have ids made from their content, so the same call completes one that was interrupted.
+    """
     with RecordSpool(city.folder) as spool:
-        loaded, reports = read_files(city, load_sites(city), paths, weather, spool, keep_ids=True)
+        sites = load_sites(city)
+        loaded, weather_tables = read_files(city, sites, paths, weather, spool, keep_ids=True, report=report)
         with closing(Sender(city, patient=False)) as sender, sender.broker.explaining():
-            for records in reports:
+            for records in weather_tables:
                 sender.weather(records)
             sender.confirm()
             if hours := spool.hours:
@@ -30,8 +36,9 @@ def replay(city: City, paths: Sequence[Path], weather: Sequence[Path] = ()) -> L
                         f"The hours before {time_of(first_open).isoformat()} are sealed, so their rows will "
                         "be late and change nothing. To revise those hours, use `ingest`."
                     )
-                for hour in hours:
+                for done, hour in enumerate(hours, 1):
                     sender.records(pl.concat(spool.tables(hour)))
+                    report("Sending hours", done, len(hours))
                 if (minute := spool.end_minute()) < 60:
                     loaded.note_open_end(hours[-1], minute)
                 sender.end(hours[-1] * HOUR_MS + minute * MINUTE_MS)

@@ -1,5 +1,8 @@
 """Commands that take in files."""
 
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -9,7 +12,7 @@ from nowcast.cli.options import CITY_FILE, CityFile, open_city
 from nowcast.errors import NowcastError
 
 if TYPE_CHECKING:
-    from nowcast.frames.ingest import Loaded
+    from nowcast.frames.ingest import Loaded, Report
 
 app = typer.Typer()
 Files = Annotated[list[Path] | None, typer.Argument(help="Signalling files; they add together.")]
@@ -26,8 +29,9 @@ def ingest(
     """Load files into the store, with no broker."""
     from nowcast.frames.ingest import ingest
 
-    loaded = ingest(open_city(city), files or [], weather or [], replace)
-    _report(loaded, files, f"{loaded.hours:,} hours new or revised")
+    with _progress() as report:
+        loaded = ingest(open_city(city), files or [], weather or [], replace, report)
+    _summarise(loaded, files, f"{loaded.hours:,} hours new or revised")
 
 
 @app.command()
@@ -35,11 +39,41 @@ def replay(files: Files = None, weather: Weather = None, city: CityFile = CITY_F
     """Put files on Kafka, in time order."""
     from streams.replay import replay
 
-    loaded = replay(open_city(city), files or [], weather or [])
-    _report(loaded, files, f"{loaded.hours:,} hours sent")
+    with _progress() as report:
+        loaded = replay(open_city(city), files or [], weather or [], report)
+    _summarise(loaded, files, f"{loaded.hours:,} hours sent")
 
 
-def _report(loaded: "Loaded", files: list[Path] | None, outcome: str) -> None:
+@contextmanager
+def _progress() -> Iterator["Report"]:
+    """A bar, on a terminal only, and word of what to do after Ctrl-C."""
+    from nowcast.frames.ingest import unreported
+
+    try:
+        with _bar() if sys.stderr.isatty() else nullcontext(unreported) as report:
+            yield report
+    except KeyboardInterrupt:
+        typer.echo("Stopped. Nothing is damaged; run the same command again to finish.", err=True)
+        raise
+
+
+@contextmanager
+def _bar() -> Iterator["Report"]:
+    from rich import console, progress
+
+    columns = "{task.description}", progress.BarColumn(), "{task.fields[count]}", progress.TimeElapsedColumn()
+    with progress.Progress(*columns, console=console.Console(stderr=True), transient=True) as bar:
+        task = bar.add_task("Starting", total=None, count="")
+
+        def report(stage: str, done: int, total: int | None) -> None:
+            count = f"{done:,} of {total:,}" if total else f"{done:,}"
+            # Just short of the total, as a task that has once reached it stops its clock.
+            bar.update(task, description=stage, completed=done - 0.5, total=total, count=count)
+
+        yield report
+
+
+def _summarise(loaded: "Loaded", files: list[Path] | None, outcome: str) -> None:
     typer.echo(f"Read {loaded.rows:,} signalling rows and {loaded.weather_rows:,} weather rows: {outcome}.")
     rejections = [
         f"{rows:,} {'row' if rows == 1 else 'rows'}: {reason}"

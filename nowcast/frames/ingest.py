@@ -1,8 +1,9 @@
 """Files into the store, with no broker."""
 
+import itertools
 import time
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
@@ -23,6 +24,12 @@ from nowcast.records.rejections import STRAY, Rejected
 from nowcast.records.signalling import read_signalling
 from nowcast.records.sites import load_sites
 from nowcast.records.weather import read_weather
+
+Report = Callable[[str, int, int | None], None]  # what is being done, how much of it is, and out of how much
+
+
+def unreported(stage: str, done: int, total: int | None) -> None:
+    pass
 
 
 @dataclass
@@ -46,14 +53,17 @@ def read_files(
     weather: Sequence[Path],
     spool: RecordSpool,
     keep_ids: bool,
+    report: Report,
 ) -> tuple[Loaded, list[pl.DataFrame]]:
     """Put the good signalling records in `spool`, and return the good weather records."""
     loaded, now_ms = Loaded(), int(time.time() * 1000)
-    reports = [read_weather(path, city.timezone, loaded.rejected, now_ms) for path in weather]
-    loaded.weather_rows = sum(map(len, reports))
+    report("Reading rows", 0, None)
+    weather_tables = [read_weather(path, city.timezone, loaded.rejected, now_ms) for path in weather]
+    loaded.weather_rows = sum(map(len, weather_tables))
     for records in read_signalling(paths, city, sites, loaded.rejected, now_ms):
         spool.add(records if keep_ids else without_ids(records))
         loaded.rows += len(records)
+        report("Reading rows", loaded.rows, None)
     for hour, rows in spool.drop_strays().items():
         loaded.rows -= rows
         loaded.rejected[STRAY] += rows
@@ -63,20 +73,29 @@ def read_files(
             "Masts left out, as they have no position, or are at (0, 0) or far from the grid: "
             f"{len(sites.misplaced):,}, such as site {sites.misplaced[0]}. Check their lon and lat."
         )
-    return loaded, reports
+    return loaded, weather_tables
 
 
-def ingest(city: City, paths: Sequence[Path], weather: Sequence[Path] = (), replace: bool = False) -> Loaded:
-    """The files add together. Nothing is written unless all of them can be read."""
+def ingest(
+    city: City,
+    paths: Sequence[Path],
+    weather: Sequence[Path] = (),
+    replace: bool = False,
+    report: Report = unreported,
+) -> Loaded:
+    """The files add together. Nothing is written unless all of them can be read.
+
+    Each hour is stored whole or not at all, so the same call completes one that was interrupted.
+    """
     sites, store = load_sites(city), Store(city)
     with RecordSpool(city.folder) as spool:
-        loaded, reports = read_files(city, sites, paths, weather, spool, keep_ids=False)
-        writer = _Writer(city, sites, spool, replace)
-        loaded.hours = writer.write()
+        loaded, weather_tables = read_files(city, sites, paths, weather, spool, keep_ids=False, report=report)
+        writer = _Writer(city, store, sites, spool, replace)
+        loaded.hours = writer.write(report)
         if writer.end_minute < 60:
             loaded.note_open_end(spool.hours[-1], writer.end_minute)
     with store.lock:
-        for records in reports:
+        for records in weather_tables:
             store.weather.write(records)
     return loaded
 
@@ -90,35 +109,44 @@ def store_records(
         for records in batches:
             spool.add(without_ids(records))
             rows += len(records)
-        return rows, _Writer(city, sites, spool, replace).write()
+        return rows, _Writer(city, Store(city), sites, spool, replace).write(unreported)
 
 
 class _Writer:
-    def __init__(self, city: City, sites: Sites, spool: RecordSpool, may_replace: bool) -> None:
-        self._city, self._sites, self._spool, self._may_replace = city, sites, spool, may_replace
-        self._store = Store(city)
+    def __init__(self, city: City, store: Store, sites: Sites, spool: RecordSpool, may_replace: bool) -> None:
+        self._city, self._store, self._sites, self._spool = city, store, sites, spool
+        self._may_replace = may_replace
         self.end_minute = self._find_end() if spool.hours else 60
 
-    def write(self) -> int:
+    def write(self, report: Report) -> int:
         """Every hour is checked against the store before any is written. Returns the hours changed."""
         changed: dict[str, list[HourCounts]] = defaultdict(list)  # by site table
-        tables, hours = {}, self._spool.hours
+        tables, hours, no_table = {}, self._spool.hours, pl.DataFrame()
         with self._store.lock, Spool(self._city.folder) as staged:
-            for new in self._count_all(hours):
-                hour, sites = new.hour, self._sites
-                if stored := self._store.counts.read(hour):
-                    sites, old, table = self._store.counts.on_one_table(stored, new.table, sites)
-                    revised = self._revise(replace(stored, table=old), replace(new, table=table), sites)
-                    if revised is None:
-                        continue
-                    new = revised
-                staged.put(hour, new.table)
-                changed[sites.version].append(replace(new, table=new.table.clear()))
-                tables[sites.version] = sites
+            for done, counted in enumerate(self._count_all(hours), 1):
+                new, sites = self._with_stored(counted)
+                if new:
+                    staged.put(new.hour, new.table)
+                    changed[sites.version].append(replace(new, table=no_table))
+                    tables[sites.version] = sites
+                report("Counting hours", done, len(hours))
+            total, written = sum(map(len, changed.values())), itertools.count(1)
+
+            def unstage(new: HourCounts) -> HourCounts:
+                report("Storing hours", next(written), total)
+                return replace(new, table=next(staged.tables(new.hour)))
+
             for version, news in changed.items():
-                whole = (replace(new, table=next(staged.tables(new.hour))) for new in news)
-                self._store.counts.write(whole, tables[version])
-        return sum(map(len, changed.values()))
+                self._store.counts.write(map(unstage, news), tables[version])
+        return total
+
+    def _with_stored(self, new: HourCounts) -> tuple[HourCounts | None, Sites]:
+        """What to store, if anything, and its site table."""
+        stored = self._store.counts.read(new.hour)
+        if stored is None:
+            return new, self._sites
+        sites, old, table = self._store.counts.on_one_table(stored, new.table, self._sites)
+        return self._revise(replace(stored, table=old), replace(new, table=table), sites), sites
 
     def _count_all(self, hours: list[int]) -> Iterator[HourCounts]:
         count = partial(self._count, hours=hours)
@@ -132,9 +160,8 @@ class _Writer:
         step = self._city.signalling.slot_minutes
         end = self.end_minute if hour == hours[-1] else 60
         minutes = end // step * step
-        table = (
-            tally.table().filter(pl.col("minute") < end).with_columns(from_file=pl.col("minute") < minutes)
-        )
+        table = tally.table() if end == 60 else tally.table().filter(pl.col("minute") < end)
+        table = table.hstack([(table["minute"] < minutes).alias("from_file")])
         flags = (PARTIAL,) if hour == hours[0] and self._spool.begins_mid_hour() else ()
         return HourCounts(hour, table, self._sites.version, minutes=minutes, flags=flags)
 
@@ -147,6 +174,8 @@ class _Writer:
 
     def _revise(self, old: HourCounts, new: HourCounts, sites: Sites) -> HourCounts | None:
         """The hour with the new counts in it, or None if the store already holds all of them."""
+        if old.minutes >= new.minutes and old.table.equals(new.table):  # as when a file is loaded again
+            return None
         if self._city.signalling.kind == "events":
             # The stored counts name no devices, so nothing can be added to them.
             settled = pl.col("minute") < old.minutes

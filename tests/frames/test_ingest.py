@@ -1,3 +1,10 @@
+import os
+import pty
+import re
+import signal
+import subprocess
+import sys
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -6,6 +13,7 @@ import pytest
 
 from nowcast.city.file import load_city
 from nowcast.errors import NowcastError
+from nowcast.feed.ranges import exported_hours
 from nowcast.frames.derive import Frames
 from nowcast.frames.ingest import ingest
 from nowcast.frames.store import Store
@@ -146,3 +154,40 @@ def test_whole_days_can_be_deleted():
     ingest(city, [write_csv(*(f"{at(hour)},1,1" for hour in range(0, 50, 5)))])
     Store(city).counts.delete_before(MONDAY + 30)
     assert Store(city).counts.closed_hours() == range(MONDAY + 25, MONDAY + 46)
+
+
+STOPS_AT_THE_TENTH_FILE = """
+import itertools, os, sys
+from nowcast.cli.main import main
+calls, stop, sync = itertools.count(1), int(sys.argv.pop()), os.fsync
+os.fsync = lambda file: os.kill(os.getpid(), stop) if next(calls) == 10 else sync(file)
+main()
+"""
+
+
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL])
+def test_an_ingest_shows_progress_and_once_stopped_is_completed_by_the_next(stop):
+    city, hours, shown = write_city(), range(60), b""
+    feed = write_csv(*(f"{at(hour)},1,{hour + 1}" for hour in hours))
+    screen, terminal = pty.openpty()
+    command = [sys.executable, "-c", STOPS_AT_THE_TENTH_FILE, "ingest", feed, str(stop.value)]
+    with subprocess.Popen(command, stderr=terminal, env=os.environ | {"TERM": "xterm"}):
+        os.close(terminal)
+        with suppress(OSError):  # the terminal has closed
+            while text := os.read(screen, 65_536):
+                shown += text
+    os.close(screen)
+    if stop == signal.SIGINT:
+        assert re.search(rb"Storing hours .* of 60.*run the same command again", shown, re.DOTALL)
+    stored = len(pd.read_parquet(city.folder / "store/counts"))
+    assert 0 < stored < 60
+    assert ingest(city, [feed]).hours == 60 - stored
+    frames = Frames(city).span(range(MONDAY, MONDAY + 60))
+    assert [(one.values[0, 0], one.revision) for one in frames] == [(hour + 1, 0) for hour in hours]
+
+
+def test_a_day_that_a_kill_left_empty_is_not_the_last_stored():
+    city = write_city()
+    ingest(city, [write_csv(*(f"{at(hour)},1,1" for hour in range(0, 50, 5)))])
+    (city.folder / "store/counts/2024-02-07").mkdir()
+    assert exported_hours(Frames(city)) == range(MONDAY, MONDAY + 46)
