@@ -11,6 +11,7 @@ from nowcast.errors import NowcastError
 from nowcast.frames.store import Store
 from nowcast.hours import DAY_HOURS, time_of
 from nowcast.lifecycle.ledger import Finding, Heartbeat, Ledger, Standing, Summary, summarise
+from nowcast.lifecycle.location import has_registry
 
 STALE_FRAME_HOURS = 2
 
@@ -78,6 +79,8 @@ def read_status(city: City, ask_registry: bool = True, now: float | None = None)
 
 
 def _ask(city: City, last_seen: Standing | None) -> tuple[Standing | None, str | None]:
+    if not has_registry(city):
+        return Standing(), None
     from nowcast.lifecycle.registry import Registry
 
     try:

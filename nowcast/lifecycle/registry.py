@@ -1,7 +1,6 @@
 """A city's registered model in MLflow."""
 
 import json
-import os
 import tempfile
 import warnings
 from collections.abc import Iterator, Mapping
@@ -27,6 +26,7 @@ from nowcast.frames.derive import Frames
 from nowcast.home import home
 from nowcast.hours import hour_of, time_of
 from nowcast.lifecycle.ledger import Standing
+from nowcast.lifecycle.location import local_artifacts_uri, local_uri, named_uri
 from nowcast.lifecycle.package import basis_of, misfit, pack, unpack, verify
 from nowcast.models.model import Model
 from nowcast.monitoring import hide_secrets
@@ -69,9 +69,8 @@ class Version:
 class Registry:
     def __init__(self, city: City) -> None:
         self.city, self.name = city, f"nowcast-{city.name}"
-        named = os.environ.get("MLFLOW_TRACKING_URI") or city.servers.mlflow
-        self.uri = named or f"sqlite:///{home() / 'mlflow.db'}"
-        # MLflow makes its tables on first use, and two processes doing so at once corrupt them.
+        self.uri = named_uri(city) or local_uri()
+        # MLflow makes a named database's tables on first use, and two processes at once corrupt them.
         with self._asking(), FileLock(home() / "mlflow.lock"):
             self.client = mlflow.MlflowClient(self.uri, self.uri)
 
@@ -126,7 +125,7 @@ class Registry:
 
     def aliases(self) -> dict[str, str]:
         entry = self._entry()
-        return {alias: str(number) for alias, number in entry.aliases.items()} if entry else {}
+        return _aliases(entry) if entry else {}
 
     def aliased(self, alias: str = CHAMPION) -> str | None:
         """The version that `alias` points at."""
@@ -136,7 +135,7 @@ class Registry:
         entry = self._entry()
         if entry is None:
             return Standing()
-        aliases = {alias: str(number) for alias, number in entry.aliases.items()}
+        aliases = _aliases(entry)
         champion, challenger = aliases.get(CHAMPION), aliases.get(CHALLENGER)
         return Standing(
             champion=champion,
@@ -260,7 +259,7 @@ class Registry:
     def _experiment(self) -> str:
         if not self.client.get_experiment_by_name(self.name):
             # A server chooses where artifacts go; a local database would put them in the working directory.
-            location = (home() / "mlartifacts").as_uri() if self.uri.startswith("sqlite:") else None
+            location = local_artifacts_uri() if self.uri.startswith("sqlite:") else None
             with self._asking(unless="RESOURCE_ALREADY_EXISTS"):  # another task was quicker
                 self.client.create_experiment(self.name, location)
         experiment: Any = self.client.get_experiment_by_name(self.name)
@@ -279,6 +278,10 @@ class Registry:
                 cause = "no answer"
             message = f"{what} MLflow, {self.uri} ({cause}); check the server and MLFLOW_TRACKING_URI."
             raise RegistryError(hide_secrets(message), code) from None
+
+
+def _aliases(entry: Any) -> dict[str, str]:
+    return {alias: str(number) for alias, number in entry.aliases.items()}
 
 
 def _version(entry: ModelVersion) -> Version:

@@ -5,14 +5,18 @@ import mlflow
 import numpy as np
 import pandas as pd
 import pytest
+from mlflow.store.db.utils import InitialBase
 
 from nowcast.city.weather import QUANTITIES
 from nowcast.errors import NowcastError
 from nowcast.feed.rolling import forecast_now
 from nowcast.hours import time_of
 from nowcast.inputs import load_history, stored_hours
+from nowcast.lifecycle.location import has_registry
+from nowcast.lifecycle.registry import Registry
 from nowcast.lifecycle.training import Round, train
 from nowcast.models.table import MEMBERS
+from tests.support.cities import write_city
 
 
 def test_by_default_every_family_and_their_blend_is_registered_and_loads_as_a_pyfunc(town, home):
@@ -66,3 +70,15 @@ def test_too_few_frames_are_refused_once_and_nothing_is_registered(town):
     with pytest.raises(NowcastError, match=r"^Training needs 72 hours .* there are 48; ingest more first\.$"):
         train(town.city, MEMBERS)
     assert not town.registry.versions()
+
+
+def test_an_interrupt_while_the_registry_is_made_leaves_none_behind(monkeypatch):
+    def half_made(engine):
+        InitialBase.metadata.create_all(engine)
+        raise KeyboardInterrupt
+
+    city = write_city()
+    monkeypatch.setattr("mlflow.store.db.utils._initialize_tables", half_made)
+    with pytest.raises(KeyboardInterrupt):
+        Registry(city)
+    assert not has_registry(city)

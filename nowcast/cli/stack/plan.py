@@ -21,6 +21,7 @@ from nowcast.cli.stack.supervisor import PYTHON, Program
 from nowcast.demo.live import LiveCity, require_simulated
 from nowcast.errors import NowcastError
 from nowcast.home import downloads, home
+from nowcast.lifecycle.location import local_artifacts_uri, local_uri, named_uri
 
 
 class Plan:
@@ -32,7 +33,7 @@ class Plan:
         self.ports: dict[str, int] = servers.ports.model_dump()
         named = {
             "web": None,
-            "mlflow": os.environ.get("MLFLOW_TRACKING_URI") or servers.mlflow,
+            "mlflow": named_uri(city),
             "airflow": servers.airflow,
             "prometheus": servers.prometheus,
             "alertmanager": servers.alertmanager,
@@ -131,8 +132,8 @@ class Plan:
             *PYTHON,
             "mlflow",
             "server",
-            f"--backend-store-uri=sqlite:///{self.home / 'mlflow.db'}",
-            f"--default-artifact-root={(self.home / 'mlartifacts').as_uri()}",
+            f"--backend-store-uri={local_uri()}",
+            f"--default-artifact-root={local_artifacts_uri()}",
             "--no-serve-artifacts",
             f"--host={LOOPBACK}",
             f"--port={self.ports['mlflow']}",
