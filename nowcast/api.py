@@ -17,7 +17,8 @@ from nowcast.feed.ranges import Time, parse_time, stored_between
 from nowcast.feed.rasters import to_dataset
 from nowcast.feed.reader import Reader
 from nowcast.feed.sheets import forecast_sheets, frame_sheets
-from nowcast.feed.tables import sheet_table
+from nowcast.feed.tables import cell_rows
+from nowcast.frames.derive import Frames
 from nowcast.frames.grids import Forecast
 from nowcast.hours import time_of
 from nowcast.inputs import stored_hours
@@ -31,7 +32,7 @@ class Feed:
 
     def __init__(self, city_file: str | Path = "city.toml") -> None:
         self.city = load_city(Path(city_file))
-        self._reader = Reader(self.city)
+        self._reader = Reader(Frames(self.city))
 
     def frames(self, start: Time | None = None, end: Time | None = None) -> xarray.Dataset:
         """`value` and `status` by `time` (UTC), `y` and `x`."""
@@ -45,8 +46,8 @@ class Feed:
         """One hour's frame, by default the last, with a polygon per cell."""
         frames = self._reader.frames
         hour = stored_hours(frames)[-1] if time is None else parse_time(time, self.city.timezone)[0]
-        (sheet,) = frame_sheets(frames, self._hours(time_of(hour), time_of(hour + 1))).sheets
-        return _with_shapes(sheet_table(sheet), exports.cell_shapes(self.city.grid))
+        sheets = frame_sheets(frames, self._hours(time_of(hour), time_of(hour + 1))).sheets
+        return _with_shapes(cell_rows(list(sheets)), exports.cell_shapes(self.city.grid))
 
     def zones(self, start: Time | None = None, end: Time | None = None) -> geopandas.GeoDataFrame:
         """A row per zone and hour: total, density, usual and level."""

@@ -1,6 +1,7 @@
 """Commands for a model's life and the running service."""
 
 from collections.abc import Iterator
+from functools import partial
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -8,6 +9,7 @@ import typer
 from nowcast.cli.monitored import MetricsHost, MetricsPort, start_monitor
 from nowcast.cli.options import CITY_FILE, CityFile, Models, open_city, split_names
 from nowcast.cli.ports import LOOPBACK
+from nowcast.cli.progress import progress_bar
 
 if TYPE_CHECKING:
     from nowcast.city.file import City
@@ -20,10 +22,11 @@ _PINNED = "is champion, and pinned until `nowcast unpin`. A running worker swaps
 @app.command()
 def train(models: Models = None, city: CityFile = CITY_FILE) -> None:
     """Fit models on the stored frames and register them."""
-    from nowcast.lifecycle.training import train
-
     place = open_city(city)
-    train(place, split_names(models) if models else place.training.models, typer.echo)
+    with progress_bar("Training"):
+        from nowcast.lifecycle.training import train
+
+        train(place, split_names(models) if models else place.training.models, partial(print, flush=True))
 
 
 @app.command()

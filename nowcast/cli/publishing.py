@@ -7,7 +7,7 @@ import typer
 from nowcast.cli.monitored import MetricsHost, MetricsPort, start_monitor
 from nowcast.cli.options import CITY_FILE, CityFile, Out, open_city
 from nowcast.cli.ports import LOOPBACK
-from nowcast.errors import NowcastError
+from nowcast.cli.progress import progress_bar
 
 app = typer.Typer()
 ByZone = Annotated[bool, typer.Option("--zones", help="A row per zone in place of cells.")]
@@ -23,19 +23,20 @@ def forecast(
     """Write the champion's forecast, as .csv, .parquet, .geojson, .tif or .nc."""
     from nowcast.feed import exports
     from nowcast.feed.reader import Reader
-    from nowcast.feed.rolling import forecast_now
-    from nowcast.feed.sheets import forecast_sheets
-    from nowcast.feed.tables import SHAPE_FORMATS, check_format
+    from nowcast.feed.rolling import BASELINE, forecast_now
     from nowcast.frames.derive import Frames
 
-    check_format(out, SHAPE_FORMATS if zones else exports.CELL_FORMATS)
+    exports.format_of(out, zones)  # before the wait
     frames = Frames(open_city(city))
     issued = forecast_now(frames, hours)
-    if zones:
-        exports.export_zone_forecast(Reader(frames.city), issued, out)
+    exports.export_forecast(Reader(frames), issued, out, zones)
+    if issued.model_version != BASELINE:
+        typer.echo(f"Wrote {out}: {issued.model}, version {issued.model_version}, in {issued.unit}.")
     else:
-        exports.export_cells(forecast_sheets(frames, issued), out)
-    typer.echo(f"Wrote {out}: {issued.model}, version {issued.model_version}, in {issued.unit}.")
+        typer.echo(
+            f"Wrote {out}: the {issued.model} baseline, in {issued.unit}. "
+            "No champion can serve; `nowcast status` says why."
+        )
 
 
 @app.command()
@@ -52,21 +53,15 @@ def export(
     """Write the stored frames, as .csv, .parquet, .geojson, .tif or .nc."""
     from nowcast.feed import exports
     from nowcast.feed.ranges import exported_hours, stored_between
-    from nowcast.feed.sheets import frame_sheets
+    from nowcast.feed.reader import Reader
     from nowcast.frames.derive import Frames
     from nowcast.inputs import stored_hours
 
-    if raw and zones:
-        raise NowcastError("Zone totals are made only from published frames; leave out --raw or --zones.")
     frames = Frames(open_city(city), raw=raw)
     stored = stored_hours(frames) if zones else exported_hours(frames)
     hours = stored_between(start, end, stored, frames.city.timezone)
-    if zones:
-        from nowcast.feed.reader import Reader
-
-        exports.export_zones(Reader(frames.city), hours, out)
-    else:
-        exports.export_cells(frame_sheets(frames, hours), out)
+    with progress_bar("Exporting") as progress:
+        exports.export_frames(Reader(frames), hours, out, zones, progress)
     typer.echo(f"Wrote {out}: {len(hours):,} hours, in {frames.unit}.")
 
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from nowcast.city.file import City
 from nowcast.feed.sheets import STATUSES, Sheet, Sheets
-from nowcast.hours import time_of
+from nowcast.hours import DAY_HOURS, time_of
 
 if TYPE_CHECKING:
     import xarray
@@ -47,9 +47,8 @@ def write_geotiff(product: Sheets, path: Path) -> None:
             time, grids = time_of(sheet.hour).isoformat(), {**sheet.grids, "status": sheet.status}
             for block, name in enumerate(names):
                 band = block * len(product.hours) + index + 1
-                raster.write(
-                    grids[name][::-1].astype(profile["dtype"]), band
-                )  # a GeoTIFF starts in the north
+                from_north = grids[name][::-1]
+                raster.write(from_north.astype(profile["dtype"]), band)
                 raster.set_band_description(band, f"{name} {time}")
                 raster.update_tags(band, variable=name, time=time, **sheet.details)
     # Nearest: an average of status codes would mean nothing.
@@ -99,13 +98,10 @@ def write_netcdf(product: Sheets, path: Path) -> None:
     """xarray lays the file out with the first batch of hours, and the others are appended."""
     import h5netcdf
 
-    grid, sheets = product.frames.city.grid, iter(product.sheets)
-    size = max(_CELLS_PER_BATCH // grid.cells, 1)
-    batches = (
-        to_dataset(product.frames.city, one) for one in iter(lambda: list(itertools.islice(sheets, size)), [])
-    )
+    city = product.frames.city
+    batches = (to_dataset(city, sheets) for sheets in product.batches(_CELLS_PER_BATCH))
     first = next(batches)
-    chunks = min(size, len(product.hours), 24), *grid.shape
+    chunks = min(first.sizes["time"], DAY_HOURS), *city.grid.shape
     encoding: dict[str, dict[str, object]] = {
         **{
             str(name): {"zlib": True, "complevel": 1, "chunksizes": chunks}

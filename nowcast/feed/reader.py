@@ -1,14 +1,13 @@
 """Reads what has been published, for the API, the map and notebooks."""
 
 from dataclasses import dataclass, replace
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
 import numpy as np
 from scipy import sparse
 
 from nowcast.arrays import Floats, Ints
-from nowcast.city.file import City
-from nowcast.city.zones import load_zones
+from nowcast.city.zones import ZoneMap, load_zones
 from nowcast.errors import NowcastError
 from nowcast.feed.archive import Archive, Cells, Note
 from nowcast.feed.previewed import PreviewedForecasts
@@ -21,6 +20,7 @@ from nowcast.models.protocol import MAX_HORIZON
 
 SERIES_FORECAST_HOURS = 48  # a series holds the forecasts of this many closed hours
 _EVERY = slice(None)
+_GRIDS = ("value", "lower", "upper", "hidden")
 _CACHED_CELLS = 1_500_000  # of forecast hours in memory, at 13 bytes each
 
 
@@ -57,15 +57,24 @@ class Span:
 
 
 class Reader:
-    def __init__(self, city: City) -> None:
-        self.city, self.frames, self.zones = city, Frames(city), load_zones(city)
-        self.archive = Archive(self.frames)
-        self.closed = self.archive.versions.closed_hours
+    def __init__(self, frames: Frames) -> None:
+        self.city, self.frames = frames.city, frames
         self.forecasts = PreviewedForecasts(self.frames.store.files)
         # Each key holds the stamp of what was read, so that a rewritten file is read again.
         self._forecast = lru_cache(3)(self._read_forecast)
-        self._hour_of = lru_cache(max(_CACHED_CELLS // city.grid.cells, 2))(self._cut_hour)
+        self._hour_of = lru_cache(max(_CACHED_CELLS // self.city.grid.cells, 2))(self._cut_hour)
         self._floor_at = lru_cache(1)(lambda _closed: self.frames.floor())
+
+    @cached_property
+    def zones(self) -> ZoneMap:
+        return load_zones(self.city)
+
+    @cached_property
+    def archive(self) -> Archive:
+        return Archive(self.frames)
+
+    def closed(self) -> range:
+        return self.archive.versions.closed_hours()
 
     def all_cells(self) -> Place:
         return Place(_EVERY)
@@ -118,14 +127,9 @@ class Reader:
         (value, lower, upper), hidden = np.full((3, *values.shape), np.nan, np.float32), np.zeros_like(hidden)
         for index, one in enumerate(said):
             if one:
-                cells = forecast_cells(one.forecast, _EVERY, usually, floor)
-                for gathered, name in (
-                    (value, "value"),
-                    (lower, "lower"),
-                    (upper, "upper"),
-                    (hidden, "hidden"),
-                ):
-                    gathered[index] = getattr(cells, name)[0, place.cells]
+                value[index], lower[index], upper[index], hidden[index] = (
+                    getattr(one.forecast, name).ravel()[place.cells] for name in _GRIDS
+                )
         expected = Readings(value, hidden, usually, floor, lower, upper)
         if place.shares is not None:
             observed = observed.summed(place.shares)
@@ -180,7 +184,7 @@ class Reader:
             return None
         at = [hour - forecast.hour]  # a list, so that the hour is copied and the rest can be freed
         bounds = forecast.zone_bounds
-        grids = {name: getattr(forecast, name)[at] for name in ("value", "lower", "upper", "hidden")}
+        grids = {name: getattr(forecast, name)[at] for name in _GRIDS}
         bounds = bounds and ZoneBounds(bounds.zones_version, bounds.lower[at], bounds.upper[at])
         return Said(issue, replace(forecast, hour=hour, zone_bounds=bounds, **grids))
 

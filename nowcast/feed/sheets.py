@@ -1,7 +1,8 @@
 """Frames and forecasts in the one shape that every file format is written from: a sheet per hour."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from itertools import islice
 
 import numpy as np
 
@@ -29,6 +30,11 @@ class Sheets:
     frames: Frames  # whose they are
     hours: range
     sheets: Iterable[Sheet]
+
+    def batches(self, cells: int) -> Iterator[list[Sheet]]:
+        """Whole hours that have about that many cells together."""
+        sheets, size = iter(self.sheets), max(cells // self.frames.city.grid.cells, 1)
+        return iter(lambda: list(islice(sheets, size)), [])
 
 
 def sheet(hour: int, hidden: Mask, details: Details, **grids: Floats) -> Sheet:

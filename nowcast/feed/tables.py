@@ -3,7 +3,7 @@
 import io
 import itertools
 import tempfile
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -13,7 +13,7 @@ import polars as pl
 
 from nowcast.arrays import Floats, Mask
 from nowcast.errors import NowcastError
-from nowcast.feed.sheets import STATUSES, Sheet, sheet
+from nowcast.feed.sheets import STATUSES, Details, Sheet, Sheets, sheet
 from nowcast.hours import time_of
 
 if TYPE_CHECKING:
@@ -26,20 +26,29 @@ _BATCH_ROWS = 250_000
 _FORMULA = r"^([=+\-@\t\r])"
 
 
-def sheet_table(sheet: Sheet) -> pl.DataFrame:
+def hourly_rows(hours: Sequence[int], details: Sequence[Details], places: pl.DataFrame) -> pl.DataFrame:
+    """`places` has the same number of rows for each hour. Each gets its hour's `time` and details."""
+    about = [{"time": time_of(hour).isoformat(), **one} for hour, one in zip(hours, details, strict=True)]
+    repeated = pl.DataFrame(about)[np.arange(len(hours)).repeat(len(places) // len(hours))]
+    return pl.DataFrame([repeated["time"], *places, *repeated.drop("time")])
+
+
+def cell_rows(sheets: Sequence[Sheet]) -> pl.DataFrame:
     """`time`, `row`, `col`, a column per grid, a `status` that tells hidden from missing, and the details."""
-    row, col = np.indices(sheet.status.shape).reshape(2, -1)
-    grids = {name: grid.ravel() for name, grid in sheet.grids.items()}
-    return pl.DataFrame({"row": row, "col": col, **grids}, nan_to_null=True).select(
-        pl.lit(time_of(sheet.hour).isoformat()).alias("time"),
-        pl.all(),
-        status=pl.Series(STATUSES).gather(sheet.status.ravel()),
-        **{name: pl.lit(detail) for name, detail in sheet.details.items()},
-    )
+    status = np.stack([one.status for one in sheets])
+    _, row, col = np.indices(status.shape).reshape(3, -1)
+    grids = {name: np.stack([one.grids[name] for one in sheets]).ravel() for name in sheets[0].grids}
+    columns = {"row": row, "col": col, **grids, "status": pl.Series(STATUSES).gather(status.ravel())}
+    cells = pl.DataFrame(columns, nan_to_null=True)
+    return hourly_rows([one.hour for one in sheets], [one.details for one in sheets], cells)
+
+
+def cell_tables(product: Sheets) -> Iterator[pl.DataFrame]:
+    return map(cell_rows, product.batches(_BATCH_ROWS))
 
 
 def cell_table(hour: int, hidden: Mask, **grids: Floats) -> pl.DataFrame:
-    return sheet_table(sheet(hour, hidden, {}, **grids))
+    return cell_rows([sheet(hour, hidden, {}, **grids)])
 
 
 def check_format(path: Path, formats: Collection[str]) -> str:
@@ -64,7 +73,7 @@ def replacing(path: Path, private: bool = False) -> Iterator[Path]:
 def write_tables(
     tables: Iterable[pl.DataFrame], path: Path, shapes: "geopandas.GeoSeries | None" = None
 ) -> None:
-    """With `shapes`, each table has a row per shape, in their order, and Parquet is GeoParquet."""
+    """With `shapes`, each hour has a row per shape, in their order, and Parquet is GeoParquet."""
     suffix = check_format(path, TABLE_FORMATS if shapes is None else SHAPE_FORMATS)
     with replacing(path) as draft:
         if suffix == ".csv":

@@ -38,7 +38,7 @@ def peaks(site: TheSite) -> Response:
 
 @lru_cache(1)
 def _peaks(site: Site, closed: range) -> Message:
-    grid, zones = site.city.grid, site.reader.zones
+    grid, zones = site.city.grid, site.zones
     step = min(-(-WEEK_HOURS * grid.cells // _PEAK_VALUES), 5)
     values, hidden, _ = site.reader.archive.read(closed[-WEEK_HOURS:][::-step])
     densities = zones.totals(values.reshape(-1, *grid.shape)) / zones.areas_km2
@@ -57,7 +57,7 @@ def _on_map(grid: Grid, points: Floats) -> Floats:
 
 @lru_cache(1)
 def _outlines(site: Site) -> list[Message]:
-    zones, outlines = site.reader.zones, []
+    zones, outlines = site.zones, []
     shapes = shapely.transform(zones.shapes, lambda points: _on_map(site.city.grid, points))
     for name, shape in zip(zones.names, shapely.simplify(shapes, _DETAIL_CELLS), strict=True):
         rings = (shapely.get_coordinates(ring) for ring in shapely.get_rings(shapely.get_parts(shape)))

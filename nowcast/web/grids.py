@@ -14,7 +14,6 @@ from nowcast.feed import exports
 from nowcast.feed.messages import encode, forecast_messages, frame_message
 from nowcast.feed.ranges import parse_time, stored_between
 from nowcast.feed.reader import NotFoundError
-from nowcast.feed.sheets import forecast_sheets, frame_sheets
 from nowcast.frames.grids import Forecast
 from nowcast.hours import DAY_HOURS, time_of
 from nowcast.models.protocol import MAX_HORIZON
@@ -78,28 +77,22 @@ def frames_file(
 
     Up to 768 hours and 8 million values, or 250,000 in GeoJSON.
     """
-    closed, reader = site.closed(), site.reader
+    closed = site.closed()
     most = MAX_GEOJSON_FEATURES if extension == "geojson" else MAX_FILE_VALUES
-    most = min(max(most // max(len(reader.zones) if zones else site.city.grid.cells, 1), 1), MAX_FILE_HOURS)
+    most = min(max(most // max(len(site.zones) if zones else site.city.grid.cells, 1), 1), MAX_FILE_HOURS)
     asked = site.hours(start, end, range(closed.stop - min(DAY_HOURS, most), closed.stop), most)
     hours = stored_between(time_of(asked.start), time_of(asked.stop), closed, site.city.timezone)
     with _Download(site, "frames", hours.start, extension) as download:
-        if zones:
-            exports.export_zones(reader, hours, download.path)
-        else:
-            exports.export_cells(frame_sheets(reader.frames, hours), download.path)
+        exports.export_frames(site.reader, hours, download.path, zones)
     return download.response()
 
 
 @router.get("/files/forecast.{extension}", response_class=FileResponse, dependencies=[SLOW])
 def forecast_file(site: TheSite, extension: Format, issued: When = None, zones: ByZone = False) -> Response:
     """Every hour of the forecast that was issued at that time, by default the last on the hour."""
-    forecast, reader = _issued(site, issued or "latest"), site.reader
+    forecast = _issued(site, issued or "latest")
     with _Download(site, "forecast", forecast.hour, extension) as download:
-        if zones:
-            exports.export_zone_forecast(reader, forecast, download.path)
-        else:
-            exports.export_cells(forecast_sheets(reader.frames, forecast), download.path)
+        exports.export_forecast(site.reader, forecast, download.path, zones)
     return download.response()
 
 

@@ -52,7 +52,7 @@ def cells(site: TheSite, time: When = None) -> Response:
 def zones(site: TheSite, time: When = None) -> Response:
     """Every zone at one hour, by default the one now running: totals, densities, intervals and levels."""
     span, about = _one_hour(site, time, site.reader.all_zones())
-    (points,) = _points(site, span, site.reader.zones.areas_km2)
+    (points,) = _points(site, span, site.zones.areas_km2)
     return site.answer(
         {**about, "zones": [zone | one for zone, one in zip(_zones(site), points, strict=True)]}
     )
@@ -84,11 +84,11 @@ def point_series(
 def zone_series(site: TheSite, name: str, start: When = None, end: When = None) -> Response:
     """A zone's total, over the same ranges as a cell's."""
     place, about = site.reader.zone(name), {"zone": name, "capacity": site.city.zones.capacity.get(name)}
-    return _series(site, place, start, end, site.reader.zones.areas_km2[place.zones], about)
+    return _series(site, place, start, end, site.zones.areas_km2[place.zones], about)
 
 
 def _zones(site: Site) -> list[Message]:
-    zones, capacities = site.reader.zones, site.city.zones.capacity
+    zones, capacities = site.zones, site.city.zones.capacity
     return [
         {"name": name, "area_km2": area, "capacity": capacities.get(name)}
         for name, area in zip(zones.names, zones.areas_km2.tolist(), strict=True)
