@@ -80,7 +80,7 @@ class Frames:
         return self._on_grid(sites, np.where(store.first_reports(sites) <= counts.hour, self.threshold, 0.0))
 
     def _derive(self, counts: HourCounts, at_sites: SiteValues, factor: float) -> Frame:
-        sites, gated = at_sites.sites, self._gate(counts, at_sites)
+        sites, gated = at_sites.sites, self._gate(at_sites)
         missing = at_sites.known & np.isnan(gated.values)
         # A cell is shown if its shown sites alone bring it to the threshold.
         margin = gated.shown[-1] - self.threshold
@@ -94,16 +94,10 @@ class Frames:
         flags = (*self.flags, *at_sites.flags, *(["running"] if counts.minutes < 60 else []))
         return Frame(counts.hour, slots, hidden, self.unit, counts.revision, counts.minutes, flags)
 
-    def _gate(self, counts: HourCounts, at_sites: SiteValues) -> Gated:
-        signalling = self.city.signalling
-        if signalling.kind != "presence" or len(at_sites.slots) == 1 or not self.threshold:
+    def _gate(self, at_sites: SiteValues) -> Gated:
+        if self.city.signalling.kind != "presence" or len(at_sites.slots) == 1 or not self.threshold:
             return gate(at_sites.slots, self.threshold)
-        slot = counts.table["minute"].to_numpy() // signalling.slot_minutes
-        totals, rows = np.zeros((2, 60 // signalling.slot_minutes, len(at_sites.sites)))
-        for each, column in ((totals, "total"), (rows, "rows")):
-            each[slot, counts.table["site"].to_numpy()] = counts.table[column].to_numpy()
-        seen = len(at_sites.slots)
-        gated = gate_averages(totals[:seen], rows[:seen], self.threshold)
+        gated = gate_averages(at_sites.totals, at_sites.rows, self.threshold)
         missing = np.isnan(at_sites.slots)
         return Gated(np.where(missing, np.nan, gated.values), np.where(missing, np.nan, gated.shown))
 

@@ -22,7 +22,9 @@ class SiteValues:
     slots: Floats  # (slots, sites): the hour so far at each slot's end; NaN where missing or not known
     known: Mask  # (sites,): has reported, in this hour or before
     flags: tuple[str, ...]
-    outages: int = 0  # the number of sites that are out
+    outages: int  # the number of sites that are out
+    totals: Floats  # (slots, sites): each slot's own sum
+    rows: Floats  # and its number of rows
 
 
 class SiteReader:
@@ -43,14 +45,15 @@ class SiteReader:
         known = self._first_reports[sites.version] <= counts.hour
         totals, rows = self._by_slot(counts, len(sites))
         self._remember(counts, sites, totals, rows)
-        slots = totals if kind == "events" else totals.cumsum(axis=0)
+        slots = totals.copy() if kind == "events" else totals.cumsum(axis=0)
         out = self._outages(counts, sites, rows, known)
         if kind == "presence":
             slots = slots / np.where(rows.cumsum(axis=0) > 0, rows.cumsum(axis=0), np.nan)
             out &= np.isnan(slots)  # the average of the slots that did come is sound
         slots[out | ~known | (SPLIT_DEVICES in counts.flags)] = np.nan
         outages = int(out[-1].sum())
-        return SiteValues(sites, slots, known, (*counts.flags, *(["outage"] if outages else [])), outages)
+        flags = (*counts.flags, *(["outage"] if outages else []))
+        return SiteValues(sites, slots, known, flags, outages, totals, rows)
 
     def _by_slot(self, counts: HourCounts, sites: int) -> tuple[Floats, Floats]:
         """The totals and the rows of the slots that are in, as (slots, sites)."""

@@ -191,3 +191,10 @@ def test_a_day_that_a_kill_left_empty_is_not_the_last_stored():
     ingest(city, [write_csv(*(f"{at(hour)},1,1" for hour in range(0, 50, 5)))])
     (city.folder / "store/counts/2024-02-07").mkdir()
     assert exported_hours(Frames(city)) == range(MONDAY, MONDAY + 46)
+
+
+def test_people_stored_in_short_slots_keep_their_average_in_longer_ones():
+    rows = [f"{at(0, minute)},1,{20 + minute}" for minute in range(0, 60, 10)]
+    ingest(write_city('kind = "presence"\nslot_minutes = 10'), [write_csv(*rows)])
+    frame = Frames(write_city('kind = "presence"\nslot_minutes = 30')).read(MONDAY)
+    assert frame.slots[:, 0, 0].tolist() == [30, 45]
