@@ -83,11 +83,16 @@ class _Parquet:
     header: list[str]
 
     def batches(self, positions: dict[str, int], rejected: Counter[str] | None) -> Iterator[pl.DataFrame]:
-        columns = (pl.nth(position).alias(name) for name, position in positions.items())
+        table = pl.scan_parquet(self.path, glob=False)
+        table = table.select(pl.nth(position).alias(name) for name, position in positions.items())
         try:
-            yield from (
-                pl.scan_parquet(self.path, glob=False).select(columns).collect_batches(chunk_size=BATCH_ROWS)
-            )
+            for name, kind in table.collect_schema().items():
+                if kind.is_nested() or kind in (pl.Time, pl.Duration):
+                    raise NowcastError(
+                        f"{self.path}: {name!r} holds {kind}; save it as text, numbers or time stamps."
+                    )
+            table = table.with_columns(pl.selectors.binary().bin.encode("hex"))
+            yield from table.collect_batches(chunk_size=BATCH_ROWS)
         except pl.exceptions.PolarsError as error:
             raise _unreadable(self.path, error) from None
 

@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import numpy as np
 import polars as pl
 import pytest
@@ -80,3 +82,13 @@ def test_device_ids_that_a_spreadsheet_has_rounded_are_refused():
     rows = [f"{at(0)},1,2.2201E+14"] * 2
     with pytest.raises(NowcastError, match=r"spreadsheet has rounded .* 'device'"):
         ingest(write_city('kind = "events"'), [write_csv(*rows, header="time,site,device")])
+
+
+def test_parquet_may_hold_device_ids_as_bytes_but_not_as_lists():
+    city, path = write_city('kind = "events"'), Path("feed.parquet")
+    pl.DataFrame({"time": at(0), "site": 1, "device": [b"\xff", b"\xfe", b"\xff"]}).write_parquet(path)
+    ingest(city, [path])
+    assert Frames(city, raw=True).read(MONDAY).values[0, 0] == 2
+    pl.DataFrame({"time": at(0), "site": 1, "device": [["a"]]}).write_parquet(path)
+    with pytest.raises(NowcastError, match="'device' holds List"):
+        ingest(city, [path])
