@@ -8,9 +8,10 @@ import kafka
 from prometheus_client import Counter, Gauge
 
 from nowcast.city.file import City
-from nowcast.frames.windows import REPEAT, Checkpoint
+from nowcast.frames.windows import Checkpoint
 from nowcast.hours import MINUTE_MS
 from nowcast.monitoring import Monitor, log
+from nowcast.records.rejections import Reason
 from nowcast.records.sites import SiteTable
 from streams.batches import read_in_batches
 from streams.clients import Broker
@@ -127,7 +128,7 @@ class Aggregator(Service, kafka.ConsumerRebalanceListener):  # type: ignore[misc
         counted = outcome.records
         for offset, reason, was_good, rows in outcome.refused.iter_rows():
             counted -= rows * was_good
-            if reason == REPEAT:
+            if reason == Reason.REPEAT:
                 self._metrics.repeats.inc(rows)
             else:
                 self._dead_letters.send(partition, offset, reason, rows)
@@ -157,12 +158,9 @@ class Aggregator(Service, kafka.ConsumerRebalanceListener):  # type: ignore[misc
             self._published[partition] = counter.state
             if counter.is_rereading:
                 continue
-            for key, value in [
-                *map(encode_partial, counter.take_partials()),
-                encode_progress(
-                    partition.partition, counter.progress()
-                ),  # last, as it vouches for the counts
-            ]:
+            counts = [encode_partial(one) for one in counter.take_partials()]
+            # Progress goes last, as it vouches for the counts.
+            for key, value in [*counts, encode_progress(partition.partition, counter.progress())]:
                 self._producer.send("partials", value, key=key)
             commits[partition] = kafka.OffsetAndMetadata(*counter.commit(), -1)
             self._metrics.watermark.labels(partition.partition).set(counter.state.watermark_ms / 1000)

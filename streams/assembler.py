@@ -20,8 +20,9 @@ from nowcast.frames.site_values import SiteReader
 from nowcast.hours import time_of
 from nowcast.monitoring import Monitor, log
 from nowcast.records.messages import decode
+from nowcast.records.rejections import Reason
 from nowcast.records.sites import SiteTable
-from nowcast.records.weather import WEATHER_COLUMNS, check_weather
+from nowcast.records.weather import IMPOSSIBLE, WEATHER_COLUMNS, check_weather
 from streams import partials
 from streams.clients import Broker
 from streams.dead_letters import DeadLetters
@@ -54,7 +55,7 @@ class Assembler(Service):
         self.consumer = broker.consumer(
             "assembler", fetch_max_wait_ms=200, max_partition_fetch_bytes=8 * 2**20
         )
-        self._dead_letters = DeadLetters(self._producer, monitor.registry)
+        self._dead_letters = DeadLetters(self._producer, monitor.registry, IMPOSSIBLE.values())
         self._inputs, self._weather = broker.partitions("signalling"), broker.partitions("weather")
         self.consumer.assign([*broker.partitions("partials"), *self._weather])
         self._watcher = broker.consumer(None)  # its requests do not queue behind a waiting fetch
@@ -93,7 +94,7 @@ class Assembler(Service):
             try:
                 word = partials.decode(message.value)
             except (ValueError, KeyError, TypeError, AttributeError, OSError, pl.exceptions.PolarsError):
-                self._dead_letters.send(source, message.offset, "not from an aggregator", 1)
+                self._dead_letters.send(source, message.offset, Reason.NOT_A_PARTIAL, 1)
                 continue
             if isinstance(word, Partial):
                 self._assembly.take(word)

@@ -17,7 +17,7 @@ from nowcast.frames.frontier import Progress
 from nowcast.frames.windows import Checkpoint, Windows
 from nowcast.hours import HOUR_MS
 from nowcast.records.messages import Naming, decode
-from nowcast.records.rejections import STRAY
+from nowcast.records.rejections import Reason
 from nowcast.records.signalling import FUTURE_TOLERANCE_MS, check, feed_columns
 from streams.batches import Batch
 from streams.partials import as_checkpoint
@@ -32,14 +32,22 @@ class Outcome:
     refused: pl.DataFrame  # `offset`, `reason`, `rows`, and whether they are among `records`: `was_good`
 
 
+def first_open_hour(commit: str | None) -> int:
+    """By a commit's metadata."""
+    return int(_saved(commit)["first_open"])
+
+
+def _saved(commit: str | None) -> dict[str, Any]:
+    return orjson.loads(commit) if commit else {"done": 0, "first_open": 0, "from": asdict(Checkpoint())}
+
+
 class PartitionCounter:
     """Takes up where the partition's last commit left off. `commit` is that commit's metadata."""
 
     def __init__(self, city: City, sites: Sites, partition: int, commit: str | None) -> None:
         self._city, self._sites, self._partition = city, sites, partition
         self._naming = Naming(feed_columns(city), city.signalling.kind == "events")
-        fresh: dict[str, Any] = {"done": 0, "first_open": 0, "from": asdict(Checkpoint())}
-        saved = orjson.loads(commit) if commit else fresh
+        saved = _saved(commit)
         self._windows = Windows(city, len(sites), as_checkpoint(saved["from"]), saved["first_open"])
         self._done: int = saved["done"]
         self._held: list[int] = saved.get("held", [])
@@ -134,7 +142,7 @@ class PartitionCounter:
                 ):
                     yield from self._check(half, offsets, arrivals)
                 return
-            checked = table.select(reason=pl.repeat("unreadable values", pl.len()))
+            checked = table.select(reason=pl.repeat(Reason.UNREADABLE_VALUES, pl.len()))
         yield checked.with_columns(arrival, offset=offsets[message])
 
     def _believable(self, until_ms: int | None, arrival_ms: int) -> int | None:
@@ -145,6 +153,6 @@ class PartitionCounter:
     def _new_refusals(self, bad: pl.DataFrame, uncounted: pl.DataFrame) -> pl.DataFrame:
         refused = pl.concat([bad.with_columns(was_good=False), uncounted.with_columns(was_good=True)])
         is_new = (pl.col("offset") >= self._done) | (
-            pl.col("offset").is_in(self._held) & (pl.col("reason") == STRAY)
+            pl.col("offset").is_in(self._held) & (pl.col("reason") == Reason.STRAY)
         )
         return refused.filter(is_new).group_by(pl.all(), maintain_order=True).len("rows")

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from contextlib import closing
 from pathlib import Path
 
-import orjson
 import polars as pl
 
 from nowcast.city.file import City
@@ -13,6 +12,7 @@ from nowcast.frames.spool import RecordSpool
 from nowcast.hours import HOUR_MS, MINUTE_MS, time_of
 from nowcast.records.sites import load_sites
 from streams.clients import Broker
+from streams.counting import first_open_hour
 from streams.sender import Sender
 
 
@@ -50,6 +50,4 @@ def replay(
 def _first_open(broker: Broker) -> int:
     with closing(broker.consumer("aggregators")) as consumer:
         commits = [consumer.committed(one, metadata=True) for one in broker.partitions("signalling")]
-    return max(
-        (orjson.loads(one.metadata)["first_open"] for one in commits if one and one.metadata), default=0
-    )
+    return max(first_open_hour(one and one.metadata) for one in commits)

@@ -13,8 +13,9 @@ from hypothesis import strategies as some
 
 from nowcast.frames.derive import Frames
 from nowcast.frames.ingest import ingest
-from nowcast.records.messages import encode
+from nowcast.records.messages import decode, encode
 from nowcast.records.sites import load_sites
+from nowcast.records.weather import WEATHER_COLUMNS, check_weather
 from streams.batches import Batch
 from streams.counting import PartitionCounter
 from tests.support.cities import MONDAY, write_city, write_csv
@@ -90,7 +91,9 @@ def test_records_within_the_allowed_lateness_all_count_once_through_any_restarts
     assert count(write_city(), values, {min(one, len(values)) for one in restarts}) == (+expected, {})
 
 
-_TABLE = pl.DataFrame([row(5, minute, 2, device="d", lon=9.0, lat=45.2) for minute in range(3)])
+_TABLE = pl.DataFrame(
+    [row(5, minute, 2, device="d", lon=9.0, lat=45.2, temperature_c=4.5) for minute in range(3)]
+)
 _SOUND = [encode(_TABLE), _TABLE.write_ipc(None).getvalue(), _TABLE.write_ndjson().encode() * 100]
 _ANY_JSON = some.recursive(
     some.none()
@@ -102,7 +105,10 @@ _ANY_JSON = some.recursive(
     lambda inner: some.lists(inner, max_size=2) | some.dictionaries(some.text(max_size=2), inner, max_size=2),
     max_leaves=3,
 )
-_ODD_OBJECTS = some.dictionaries(some.sampled_from([*_TABLE.columns, "nowcast", "until"]), _ANY_JSON)
+_ODD_OBJECTS = some.dictionaries(
+    some.sampled_from([*_TABLE.columns, "nowcast", "until", "station", "issued", "precipitation_type"]),
+    _ANY_JSON,
+)
 
 
 @some.composite
@@ -113,15 +119,27 @@ def damaged(draw):
     return bytes(message[: draw(some.none() | some.integers(0, len(message)))])
 
 
+_NOISE = some.lists(
+    damaged() | some.binary() | _ODD_OBJECTS.map(lambda odd: json.dumps(odd).encode()), max_size=4
+)
+
+
 @pytest.mark.parametrize("kind", ["activity", "events"])
 @seeded(100)
-@given(
-    noise=some.lists(
-        damaged() | some.binary() | _ODD_OBJECTS.map(lambda odd: json.dumps(odd).encode()), max_size=4
-    )
-)
+@given(noise=_NOISE)
 def test_no_message_stops_the_decoder_or_spoils_its_neighbours(kind, noise):
     good = [json.dumps(row(4, minute, 6, device=str(minute))).encode() for minute in range(10)]
     totals, refused = count(write_city(f'kind = "{kind}"'), [*good, *noise])
     assert totals[4, 6] >= 10
     assert min(refused, default=10) >= 10
+
+
+@seeded(50)
+@given(noise=_NOISE)
+def test_no_message_stops_the_weather_or_spoils_its_neighbours(noise):
+    good = json.dumps({"time": at(4), "temperature_c": 7}).encode()
+    checked = pl.concat(
+        check_weather(rows, "Europe/Rome", NOW).with_columns(rows["message"])
+        for rows in decode([good, *noise], WEATHER_COLUMNS).tables
+    )
+    assert checked.filter(message=0).select("time", "temperature_c", "reason").rows() == [(at(4), 7, None)]

@@ -20,7 +20,7 @@ from nowcast.frames.store import Store
 from nowcast.frames.tallies import new_tally, without_ids
 from nowcast.hours import time_of
 from nowcast.parallel import in_parallel
-from nowcast.records.rejections import STRAY, Rejected
+from nowcast.records.rejections import Reason, Rejected
 from nowcast.records.signalling import read_signalling
 from nowcast.records.sites import load_sites
 from nowcast.records.weather import read_weather
@@ -66,8 +66,8 @@ def read_files(
         report("Reading rows", loaded.rows, None)
     for hour, rows in spool.drop_strays().items():
         loaded.rows -= rows
-        loaded.rejected[STRAY] += rows
-        loaded.rejected.examples[STRAY] = f"the hour from {time_of(hour).isoformat()}"
+        loaded.rejected[Reason.STRAY] += rows
+        loaded.rejected.examples[Reason.STRAY] = f"the hour from {time_of(hour).isoformat()}"
     if sites.misplaced:
         loaded.notes.append(
             "Masts left out, as they have no position, or are at (0, 0) or far from the grid: "

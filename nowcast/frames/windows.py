@@ -17,9 +17,8 @@ from nowcast.city.file import City
 from nowcast.frames.spool import GAP_HOURS, by_hour
 from nowcast.frames.tallies import Tally, new_tally
 from nowcast.hours import DAY_HOURS, HOUR_MS, MINUTE_MS
-from nowcast.records.rejections import LATE, STRAY
+from nowcast.records.rejections import Reason
 
-REPEAT = "repeated id"
 MAX_MESSAGE_HOURS = 14 * DAY_HOURS  # past a message's middle row; this bounds the open hours
 MAX_IDS = 2_000_000
 _VOTES = 9  # the watermark follows the median stamp of this many records
@@ -71,7 +70,7 @@ class Windows:
         first_open = np.maximum(self.first_open, (watermarks[cast - weights] - self._lateness_ms) // HOUR_MS)
         repeat = np.repeat(self._repeats(ids, offsets[starts], np.maximum.reduceat(time, starts)), sizes)
         late = (time < np.repeat(first_open * HOUR_MS, sizes)) & ~repeat
-        refused = [_refusals(offsets[repeat], REPEAT), _refusals(offsets[late], LATE)]
+        refused = [_refusals(offsets[repeat], Reason.REPEAT), _refusals(offsets[late], Reason.LATE)]
         records = records.drop("arrival").with_columns(anchor=anchors, due=np.repeat(cast + _VOTES, sizes))
         if late.any() or repeat.any():
             records = records.filter(~(late | repeat))
@@ -177,7 +176,7 @@ class Windows:
             self._changed.update(by_hour(strays))
             needed = self._tallies.keys() | self._held_by_hour().keys()
             self._begins = {hour: begin for hour, begin in self._begins.items() if hour in needed}
-        return _refusals(strays["offset"].to_numpy(), STRAY)
+        return _refusals(strays["offset"].to_numpy(), Reason.STRAY)
 
     def _seal(self, first_open: int) -> None:
         if first_open <= self.first_open:

@@ -16,6 +16,7 @@ import pyarrow.ipc
 
 from nowcast.city.feeds import Columns
 from nowcast.parallel import in_parallel
+from nowcast.records.rejections import Reason
 
 MAX_MESSAGE_BYTES = 32 * 2**20
 MAX_MESSAGE_ROWS = 2_000_000
@@ -23,7 +24,7 @@ _END = "end-of-replay"
 _ARROW_STREAM, _ARROW_FILE = b"\xff\xff\xff\xff", b"ARROW1"
 _ARROW_TYPES = re.compile(r"null|u?int\d|float|double|decimal128|timestamp|date|\w*(string|binary)")
 _LINES_WORTH_A_TABLE_BYTES = 20_000
-_NOT_AN_OBJECT = "not a JSON object"
+_WORTH_A_THREAD_BYTES = 200_000
 
 
 def encode(rows: pl.DataFrame) -> bytes:
@@ -49,9 +50,7 @@ def decode(messages: Sequence[bytes | None], names: Sequence[str], whole: Collec
     objects, sources, others = _single_records(messages)
     tables: list[tuple[int, pyarrow.Table | pl.DataFrame]] = []
     decoded = Decoded([], [], [])
-    are_long = sum(len(messages[index] or b"") for index in others) > 10 * _LINES_WORTH_A_TABLE_BYTES * len(
-        others
-    )
+    are_long = sum(len(messages[index] or b"") for index in others) > _WORTH_A_THREAD_BYTES * len(others)
     each = (in_parallel if are_long else map)(
         lambda index: list(_parts(messages[index], names, whole)), others
     )
@@ -96,14 +95,16 @@ def _single_records(messages: Sequence[bytes | None]) -> tuple[list[dict[str, An
 def _parts(message: bytes | None, names: Sequence[str], whole: Collection[str]) -> Iterator[Any]:
     """What a message holds: a table, objects, or reasons."""
     if not message or message.isspace():
-        yield "empty message"
+        yield Reason.EMPTY
     elif len(message) <= MAX_MESSAGE_BYTES and message.startswith((_ARROW_STREAM, _ARROW_FILE)):
         yield _arrow_table(message, names)
-    elif len(message) > MAX_MESSAGE_BYTES or (len(message) > MAX_MESSAGE_ROWS < message.count(b"\n")):
-        yield "message is too large"
+    elif len(message) > MAX_MESSAGE_BYTES or (
+        len(message) > MAX_MESSAGE_ROWS and message.count(b"\n") > MAX_MESSAGE_ROWS
+    ):
+        yield Reason.TOO_LARGE
     elif (table := _uniform_lines(message, names, whole)) is not None:
         yield table
-    elif b"\n" not in message or (record := _object(message)) == "not valid JSON":
+    elif b"\n" not in message or (record := _object(message)) == Reason.NOT_JSON:
         yield from (_object(line) for line in message.split(b"\n") if line.strip())
     else:
         yield record
@@ -118,24 +119,25 @@ def _object(text: bytes) -> dict[str, Any] | str:
             record = json.loads(text.decode("utf-8-sig"))
             orjson.dumps(record)
         except UnicodeDecodeError:
-            return "not valid UTF-8"
+            return Reason.NOT_UTF_8
         except (ValueError, TypeError, RecursionError):
-            return "not valid JSON"
-    return record if isinstance(record, dict) else _NOT_AN_OBJECT
+            return Reason.NOT_JSON
+    return record if isinstance(record, dict) else Reason.NOT_AN_OBJECT
 
 
 def _uniform_lines(message: bytes, names: Sequence[str], whole: Collection[str]) -> pl.DataFrame | None:
-    """A long run of JSON lines that all have the fields of the first, read in columns."""
+    """A long run of JSON lines that all have just the wanted fields of the first, read in columns."""
     if len(message) < _LINES_WORTH_A_TABLE_BYTES:
         return None
     first = _object(message[: message.find(b"\n")])
     if isinstance(first, str):
         return None
-    schema = {name: _type_in_lines(first[name], name in whole) for name in names if name in first}
+    schema = {name: _type_in_lines(first.get(name), name in whole) for name in names}
     with suppress(pl.exceptions.PolarsError):
         table = pl.read_ndjson(message, schema=schema)
-        if schema and not any(column.has_nulls() for column in table):
-            return table
+        found = [column for column in table if column.name in first]
+        if found and all(column.count() == len(table) * (column.name in first) for column in table):
+            return pl.DataFrame(found)
     return None
 
 
@@ -150,15 +152,15 @@ def _arrow_table(message: bytes, names: Sequence[str]) -> pyarrow.Table | str:
         open_table = pyarrow.ipc.open_file if message.startswith(_ARROW_FILE) else pyarrow.ipc.open_stream
         table = open_table(message).read_all()
         if len(table) > MAX_MESSAGE_ROWS:
-            return "message is too large"
+            return Reason.TOO_LARGE
         found = table.column_names
         table = table.select([name for name in names if name in found])
         table.validate(full=True)
     except (pyarrow.ArrowException, OSError, KeyError, ValueError):
-        return "not valid Arrow IPC"
+        return Reason.NOT_ARROW
     if not table.num_columns:
-        return "no known column"
-    return table if all(map(_is_readable, table.schema.types)) else "a column is not text, numbers or times"
+        return Reason.NO_KNOWN_COLUMN
+    return table if all(map(_is_readable, table.schema.types)) else Reason.ODD_COLUMN
 
 
 @lru_cache(256)

@@ -117,7 +117,7 @@ def _is_hourly(table: pl.DataFrame) -> bool:
 def _from_places(places: list[dict[str, Any]], source: str) -> pl.DataFrame:
     try:
         return pl.concat([_rows(place, source) for place in places], how="diagonal")
-    except (ValueError, KeyError, TypeError, pl.exceptions.PolarsError):
+    except (ValueError, KeyError, TypeError, AttributeError, pl.exceptions.PolarsError):
         raise NowcastError(
             f"{source} holds no hourly Open-Meteo weather; fetch it again, with hourly variables."
         ) from None

@@ -20,12 +20,11 @@ from nowcast.errors import NowcastError
 from nowcast.hours import HOUR_MS
 from nowcast.records import telecom_italia
 from nowcast.records.numbers import parse_numbers
-from nowcast.records.rejections import FUTURE, Rejected, first_reason, no_reasons
+from nowcast.records.rejections import Reason, Rejected, first_reason, no_reasons
 from nowcast.records.times import parse_times
 
 FUTURE_TOLERANCE_MS = HOUR_MS
 _LARGEST_VALUE = 1e30  # so that no sum of values overflows
-_UNKNOWN_SITE = "unknown site"
 _Faults = list[tuple[pl.Series, str]]  # the rows that have a fault, and its reason
 
 
@@ -41,7 +40,7 @@ def check(rows: pl.DataFrame, city: City, sites: Sites, now_ms: int | pl.Series)
     (time, time_reason), (site, place_reason) = parse_times(rows["time"], city.timezone), _places(rows, sites)
     measure, faults = _devices(rows) if city.signalling.kind == "events" else _values(rows)
     if not city.simulated:
-        faults.insert(0, (time > now_ms + FUTURE_TOLERANCE_MS, FUTURE))
+        faults.insert(0, (time > now_ms + FUTURE_TOLERANCE_MS, Reason.FUTURE))
     reasons = [pl.lit(reason) for reason in (time_reason, place_reason) if reason.count()]
     reasons += [first_reason((pl.lit(holds), reason)) for holds, reason in faults if holds.any()]
     reason = pl.select(pl.coalesce(reasons)).to_series() if reasons else time_reason
@@ -50,7 +49,7 @@ def check(rows: pl.DataFrame, city: City, sites: Sites, now_ms: int | pl.Series)
 
 def _devices(rows: pl.DataFrame) -> tuple[pl.Series, _Faults]:
     device = rows["device"].cast(pl.String)
-    return device, [(device.is_null() | (device == ""), "no device")]
+    return device, [(device.is_null() | (device == ""), Reason.NO_DEVICE)]
 
 
 def _values(rows: pl.DataFrame) -> tuple[pl.Series, _Faults]:
@@ -58,9 +57,9 @@ def _values(rows: pl.DataFrame) -> tuple[pl.Series, _Faults]:
     values = [parse_numbers(one) for one in rows if one.name not in ("time", "site", "lon", "lat")]
     total = reduce(operator.add, (one.fill_null(0.0) for one in values))
     return total.alias("value"), [
-        (reduce(operator.and_, (one.is_null() for one in values)), "no value"),
-        (total.abs() > _LARGEST_VALUE, "value is not a finite number"),  # NaN is the largest
-        (reduce(operator.or_, (one < 0 for one in values)), "negative value"),
+        (reduce(operator.and_, (one.is_null() for one in values)), Reason.NO_VALUE),
+        (total.abs() > _LARGEST_VALUE, Reason.NOT_FINITE),  # NaN is the largest
+        (reduce(operator.or_, (one < 0 for one in values)), Reason.NEGATIVE),
     ]
 
 
@@ -72,7 +71,7 @@ def _places(rows: pl.DataFrame, sites: Sites) -> pl.DataFrame:
     if not site.has_nulls():
         return pl.DataFrame([site.alias("site"), no_reasons(len(site))])
     unnamed = pl.lit(ids.is_null())
-    faults = [(unnamed, "no site")]
+    faults = [(unnamed, Reason.NO_SITE)]
     if has_point:
         lon, lat = (parse_numbers(rows[name]).to_numpy() for name in ("lon", "lat"))
         site = site.zip_with(ids.is_not_null(), sites.locate(lon, lat))
@@ -80,15 +79,13 @@ def _places(rows: pl.DataFrame, sites: Sites) -> pl.DataFrame:
         swapped = lost.copy()
         swapped[lost] = sites.locate(lat[lost], lon[lost]).is_not_null().to_numpy()
         faults = [
-            (pl.lit(pl.Series(swapped)), "lon and lat are swapped"),
-            (unnamed & pl.lit(pl.Series(lon + lat).is_finite()), "position is outside the city"),
-            (unnamed, "no site or position"),
+            (pl.lit(pl.Series(swapped)), Reason.SWAPPED),
+            (unnamed & pl.lit(pl.Series(lon + lat).is_finite()), Reason.OUTSIDE),
+            (unnamed, Reason.NO_SITE_OR_POSITION),
         ]
     if sites.misplaced:
-        faults.append(
-            (pl.lit(plain_ids(ids).is_in(sites.misplaced)), "mast is at (0, 0) or far from the grid")
-        )
-    reason = first_reason(*faults, (pl.lit(True), _UNKNOWN_SITE))
+        faults.append((pl.lit(plain_ids(ids).is_in(sites.misplaced)), Reason.MISPLACED_MAST))
+    reason = first_reason(*faults, (pl.lit(True), Reason.UNKNOWN_SITE))
     return site.to_frame("site").with_columns(reason=pl.when(pl.col("site").is_null()).then(reason))
 
 
@@ -109,7 +106,7 @@ def read_signalling(
                 firsts = checked.select("reason").with_row_index().drop_nulls().unique("reason", keep="first")
                 for index, reason in firsts.iter_rows():
                     example = f"{path.name}, row {before + index + 1:,}: {_show(rows[index], city)}"
-                    if reason == _UNKNOWN_SITE:
+                    if reason == Reason.UNKNOWN_SITE:
                         example += f"; the city's sites run from {sites.ids[0]} to {sites.ids[-1]}"
                     rejected.examples.setdefault(reason, example)
                 checked = checked.filter(pl.col("reason").is_null())

@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from nowcast.records.rejections import no_reasons
+from nowcast.records.rejections import Reason, no_reasons
 
 # 1e11 is the year 5138 in seconds and 1973 in milliseconds, so no real stamp can be both.
 _SMALLEST_EPOCH_MS = 1e11
@@ -34,9 +34,9 @@ def parse_times(column: pl.Series, timezone: str) -> pl.DataFrame:
     return stamps.select(
         time=pl.when(plausible).then(time),
         reason=pl.when(time.is_null() & local.is_not_null())
-        .then(pl.lit("local time repeated or skipped by a clock change"))
+        .then(pl.lit(Reason.CLOCK_CHANGE))
         .when(~plausible.fill_null(False))
-        .then(pl.lit("unreadable time")),
+        .then(pl.lit(Reason.UNREADABLE_TIME)),
     )
 
 

@@ -12,10 +12,11 @@ from nowcast.city.names import plain_names
 from nowcast.city.weather import PRECIPITATION_TYPES, QUANTITIES
 from nowcast.errors import NowcastError
 from nowcast.records.numbers import parse_numbers
-from nowcast.records.rejections import Rejected, first_reason
+from nowcast.records.rejections import Reason, Rejected, first_reason
 from nowcast.records.times import parse_times
 
 WEATHER_COLUMNS = ("time", "issued", "station", *QUANTITIES)
+IMPOSSIBLE = {name: f"impossible {name}" for name in QUANTITIES}  # the reasons that spoil just a quantity
 
 
 def check_weather(rows: pl.DataFrame, timezone: str, now_ms: int | None = None) -> pl.DataFrame:
@@ -39,9 +40,9 @@ def check_weather(rows: pl.DataFrame, timezone: str, now_ms: int | None = None) 
     unreadable_issue = pl.col("issued").is_null() & rows["issued"].is_not_null()
     has_weather = pl.any_horizontal(possible.values()).fill_null(False)
     reason = first_reason(
-        (unreadable_issue, "unreadable issue time"),
-        *((~holds, f"impossible {name}") for name, holds in possible.items()),
-        (~has_weather, "no weather"),
+        (unreadable_issue, Reason.UNREADABLE_ISSUE_TIME),
+        *((~holds, IMPOSSIBLE[name]) for name, holds in possible.items()),
+        (~has_weather, Reason.NO_WEATHER),
     )
     arrival = pl.lit(now_ms, pl.Int64)
     return checked.with_columns(
@@ -73,10 +74,11 @@ def read_weather(path: Path, timezone: str, rejected: Rejected, now_ms: int | No
     if QUANTITIES.keys().isdisjoint(rows.columns):
         raise NowcastError(f"{path} holds no weather; name its columns from: {', '.join(QUANTITIES)}.")
     checked = check_weather(rows, timezone, now_ms)
-    faults = checked.select("reason").with_row_index().filter(pl.col("reason") != "no weather")
+    faults = checked.select("reason").with_row_index().filter(pl.col("reason") != Reason.NO_WEATHER)
     rejected.take(faults["reason"])
+    columns = {Reason.UNREADABLE_ISSUE_TIME: "issued", **{why: name for name, why in IMPOSSIBLE.items()}}
     for index, reason in faults.unique("reason", keep="first").iter_rows():
-        name = reason.removeprefix("impossible ") if reason.startswith("impossible") else "time"
+        name = columns.get(reason, "time")
         rejected.examples.setdefault(
             reason, f"{path.name}, row {index + 1:,}: {name} {str(rows[name][index])!r}"
         )

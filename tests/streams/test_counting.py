@@ -158,3 +158,10 @@ def test_no_value_in_any_field_stops_the_partition(kind):
     counted = [(site, rows) for _, site, _, rows in published[0] if rows]
     assert counted[-1] == ("6", 9)
     assert sum(rows for _, rows in counted) + refused.total() == len(values) - 1
+
+
+def test_a_field_that_a_long_batch_has_only_after_its_first_line_counts():
+    city = write_city('kind = "activity"\ncolumns = { value = ["sms", "calls"] }')
+    rows = [{"time": at(0), "site": 1, "sms": 1}] * 1000
+    message = "\n".join(map(json.dumps, [*rows, {**rows[0], "calls": 5}])).encode()
+    assert count(city, [Batch([0], [message], {}, NOW)]) == ({0: [(0, "1", 1006, 1001)]}, {})

@@ -23,6 +23,11 @@ def lines(records):
     return "\n".join(map(json.dumps, records)).encode()
 
 
+def reason_series(service):
+    samples = (sample for family in service.monitor.registry.collect() for sample in family.samples)
+    return {sample.labels["reason"] for sample in samples if "reason" in sample.labels}
+
+
 def test_a_stamp_far_ahead_is_rejected_and_closes_nothing(pipeline):
     city = pipeline()
     good = [row(10, minute) for minute in range(10)]
@@ -95,6 +100,7 @@ def test_the_running_hour_is_published_as_each_slot_completes(pipeline):
 
 def test_only_bad_rows_are_rejected_each_with_a_reason_and_a_pointer(pipeline):
     city = pipeline()
+    series = reason_series(city.aggregator)
     batch = [row(10, site=2)] * 9_999
     bad_values = [row(10, value=value) for value in (float("nan"), float("inf"), -1, True)]
     city.send(None, key=b"tombstone")
@@ -121,6 +127,7 @@ def test_only_bad_rows_are_rejected_each_with_a_reason_and_a_pointer(pipeline):
         (city.topics.topic("signalling"), 0, 1)
     }
     assert [one.offset for one in city.aggregator._committed.values()] == [13]
+    assert reason_series(city.aggregator) == series
 
 
 def test_devices_count_once_and_their_ids_stay_in_the_input_topic(pipeline, home, capfd):
@@ -194,6 +201,21 @@ def test_replays_repeat_harmlessly_and_take_up_where_the_last_one_ended(pipeline
         ([[60] * 3] * 2, 0)
     ] * 4
     assert not Store(city.city).files.names("partials")
+
+
+def test_a_replay_that_was_interrupted_is_completed_by_the_next(pipeline):
+    def press_ctrl_c(stage, done, _total):
+        if (stage, done) == ("Sending hours", 5):
+            raise KeyboardInterrupt
+
+    city = pipeline(kafka="partitions = 3")
+    feed = write_csv(*(f"{at(0, minute)},{site},1" for minute in range(0, 480, 5) for site in range(1, 7)))
+    with pytest.raises(KeyboardInterrupt):
+        replay(city.city, [feed], report=press_ctrl_c)
+    city.closed(3)
+    replay(city.city, [feed])
+    city.closed(7)
+    assert [city.frame(hour).values.tolist() for hour in range(8)] == [[[12] * 3] * 2] * 8
 
 
 def test_the_stream_fills_in_around_what_files_stored(pipeline):
