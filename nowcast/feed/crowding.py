@@ -12,7 +12,7 @@ from scipy import ndimage
 
 from nowcast.arrays import Floats, Mask
 from nowcast.city.feeds import Unit
-from nowcast.city.zones import ZoneMap, load_zones
+from nowcast.city.zones import ZoneMap
 from nowcast.feed.readings import Readings, forecast_cells, forecast_zones
 from nowcast.feed.usual import comparable_hours, usual
 from nowcast.frames.derive import Frames
@@ -65,13 +65,13 @@ class _Excess:
     """Where readings are over their limits. Arrays are (hours, places)."""
 
     kind: Kind
-    readings: Readings
+    shown: dict[str, Floats]
     limits: Floats
     over: Mask
 
     def worst(self, places: list[int]) -> tuple[int, int]:
-        excess = np.where(self.over, self.readings.value - self.limits, -np.inf)[:, places]
-        hour, place = np.unravel_index(excess.argmax(), excess.shape)
+        value, limits, over = (one[:, places] for one in (self.shown["value"], self.limits, self.over))
+        hour, place = np.unravel_index(np.where(over, value - limits, -np.inf).argmax(), over.shape)
         return int(hour), places[place]
 
 
@@ -81,23 +81,28 @@ class CrowdWatcher:
     A process that dies between the last two raises the same alerts again, under the same ids.
     """
 
-    def __init__(self, frames: Frames, zones: ZoneMap | None = None) -> None:
+    def __init__(self, frames: Frames, zones: ZoneMap) -> None:
         self._frames, self._settings = frames, frames.city.zones
-        self._zones = load_zones(frames.city) if zones is None else zones
+        self._zones, self._by_cell = zones, zones.matrix.T.tocsr()
         self._saved = self._alerts = stored_alerts(frames.store.files)
 
     def check(self, forecast: Forecast, history: History) -> list[Alert]:
         """The episodes that begin with this forecast."""
         now = time_of(forecast.hour, forecast.minutes)
         alerts, new = [_aged(alert, now) for alert in self._saved], []
+        episodes: dict[tuple[Kind, int | str | None], int] = {}
+        for at, alert in enumerate(alerts):
+            if not alert.ended:
+                episodes |= {(alert.kind, place): at for place in (*alert.cells, alert.zone)}
         for found in self._crowds(forecast, history):
-            same = self._episodes_of(found, alerts)
+            keys = ((found.kind, place) for place in self._around(found))
+            same = [episodes[key] for key in keys if key in episodes]
             if not same:
                 new.append(found)
-            elif (earlier := alerts[same[-1]]).issued <= now:
+            elif (earlier := alerts[max(same)]).issued <= now:
                 cells = sorted({*earlier.cells, *found.cells})
                 update = {"id": earlier.id, "started": earlier.started, "cells": cells}
-                alerts[same[-1]] = found.model_copy(update=update)
+                alerts[max(same)] = found.model_copy(update=update)
         ended = [alert for alert in alerts if alert.ended][:_KEPT_ENDED]
         kept = [*new, *(alert for alert in alerts if not alert.ended), *ended]
         self._alerts = sorted(kept, key=lambda alert: alert.started, reverse=True)
@@ -117,13 +122,10 @@ class CrowdWatcher:
         horizons = slice(self._settings.alert_hours)
         hours, series = forecast.hours[horizons], history.values.reshape(len(history), -1)
         comparable = comparable_hours(history.calendar, hours, range(history.start, history.end))
-        if (
-            forecast.model == "persistence"
-        ):  # it repeats the last hour, which would make every evening a crowd
-            last = range(history.end - 1, history.end)
-            comparable = comparable_hours(history.calendar, last, range(history.start, last.start)).repeat(
-                len(hours), 0
-            )
+        # Persistence repeats the last hour, which would make every evening a crowd.
+        if forecast.model == "persistence":
+            last, before = range(history.end - 1, history.end), range(history.start, history.end - 1)
+            comparable = comparable_hours(history.calendar, last, before).repeat(len(hours), 0)
         floor = self._frames.factors(hours)[:, None] * self._frames.floor().ravel()
         usually = usual(comparable, lambda past: series[past - history.start])
         cells = forecast_cells(forecast, horizons, usually, floor)
@@ -143,34 +145,30 @@ class CrowdWatcher:
         reference = np.maximum(readings.usual, readings.floor)
         unusual = np.maximum(reference * self._settings.alert_ratio, reference + crowd)
         capacity, shown = capacity + np.zeros_like(reference), readings.shown()
-        yield _Excess("capacity", readings, capacity, shown["value"] > capacity)
-        yield _Excess("unusual", readings, unusual, shown["lower"] > unusual)
+        yield _Excess("capacity", shown, capacity, shown["value"] > capacity)
+        yield _Excess("unusual", shown, unusual, shown["lower"] > unusual)
 
     def _patches(self, forecast: Forecast, excess: _Excess) -> Iterator[Alert]:
         grid = self._frames.city.grid
         patches, _ = ndimage.label(excess.over.any(axis=0).reshape(grid.shape), _TOUCHING)
         for (members,) in ndimage.value_indices(patches.ravel(), ignore_value=0).values():
             horizon, cell = excess.worst(members.tolist())
-            shares = self._zones.matrix[:, [cell]].toarray()
+            shares = self._by_cell[[cell]].toarray()
             near = self._zones.names[shares.argmax()] if shares.any() else None
             update = {"near": near, "cell": divmod(cell, grid.cols), "cells": members.tolist()}
             yield _describe(forecast, excess, horizon, cell, f"cell{cell}").model_copy(update=update)
 
-    def _episodes_of(self, found: Alert, alerts: list[Alert]) -> list[int]:
-        """The positions of the open episodes of the same kind, in the same zone or in touching cells."""
+    def _around(self, found: Alert) -> set[int | str]:
+        """Where an open episode is the same one: in its zone, or in its cells and those that touch them."""
+        if found.zone is not None:
+            return {found.zone}
         rows, cols = self._frames.city.grid.shape
-        around = {
+        return {
             row * cols + col
             for cell in found.cells
             for row in range(max(cell // cols - 1, 0), min(cell // cols + 2, rows))
             for col in range(max(cell % cols - 1, 0), min(cell % cols + 2, cols))
         }
-        return [
-            at
-            for at, alert in enumerate(alerts)
-            if (alert.kind, alert.zone, alert.ended) == (found.kind, found.zone, None)
-            and (found.zone is not None or not around.isdisjoint(alert.cells))
-        ]
 
 
 def _aged(alert: Alert, now: datetime) -> Alert:
@@ -179,7 +177,7 @@ def _aged(alert: Alert, now: datetime) -> Alert:
 
 
 def _describe(forecast: Forecast, excess: _Excess, horizon: int, place: int, subject: str) -> Alert:
-    figures = {name: float(one[horizon, place]) for name, one in excess.readings.shown().items()}
+    figures = {name: float(one[horizon, place]) for name, one in excess.shown.items()}
     issued = time_of(forecast.hour, forecast.minutes)
     return Alert(
         id=f"{issued:%Y%m%dT%H%M}-{excess.kind}-{subject}",

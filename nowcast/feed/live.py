@@ -12,6 +12,7 @@ from nowcast.feed.crowding import CrowdWatcher
 from nowcast.feed.messages import encode_alert, encode_forecast
 from nowcast.feed.metrics import WorkerMetrics
 from nowcast.feed.people import is_recalibrated
+from nowcast.feed.reader import NEAR_HORIZONS
 from nowcast.feed.rolling import BASELINE, RollingForecast
 from nowcast.feed.scoring import Scorer
 from nowcast.frames.derive import Frames
@@ -23,7 +24,6 @@ from nowcast.models.protocol import MAX_HORIZON
 from nowcast.monitoring import log
 
 DRIFT_SCHEMA = "nowcast.drift/1"
-_NEAR_HORIZONS = 2
 _HEARTBEAT_INTERVAL = timedelta(seconds=20)
 _FILLED_HOURS = 3 * DAY_HOURS
 
@@ -99,7 +99,7 @@ class Live:
             log.info("the stored frames have changed; forecasting again")
             self._publish(self.recent.advance(seen[-1]), MAX_HORIZON)
             if running := self.recent.running(seen.stop):
-                self._publish(running, _NEAR_HORIZONS)
+                self._publish(running, NEAR_HORIZONS)
 
     def beat(self) -> None:
         """Tell `status` and Prometheus how the models stand."""
@@ -147,7 +147,7 @@ class Live:
         forecasts = self._frames.store.forecasts
         if not forecasts.read(history.end):
             # The next hour goes out first: the whole day takes many times as long.
-            forecast = self._rolling.issue(history, _NEAR_HORIZONS if behind else 1)
+            forecast = self._rolling.issue(history, NEAR_HORIZONS if behind else 1)
             self._send_forecast(forecast)
             if not behind:
                 if closed_at:
@@ -170,7 +170,7 @@ class Live:
         if self._frames.store.forecasts.read(hour, minutes):
             return
         if history := self.recent.running(hour, minutes):
-            self._publish(history, _NEAR_HORIZONS)
+            self._publish(history, NEAR_HORIZONS)
 
     def _publish(self, history: History, horizons: int) -> None:
         forecast = self._rolling.issue(history, horizons)

@@ -18,10 +18,12 @@ from nowcast.frames.forecast_store import Issue
 from nowcast.frames.grids import Forecast, ZoneBounds
 from nowcast.models.protocol import MAX_HORIZON
 
+NEAR_HORIZONS = 2  # all that a forecast inside the hour, or behind a backlog, covers
 SERIES_FORECAST_HOURS = 48  # a series holds the forecasts of this many closed hours
 _EVERY = slice(None)
 _GRIDS = ("value", "lower", "upper", "hidden")
-_CACHED_CELLS = 1_500_000  # of forecast hours in memory, at 13 bytes each
+# Of forecasts, at 13 bytes a cell. With fewer than a series holds, each would push out the next.
+_CACHED_HOURS = SERIES_FORECAST_HOURS + 2 * MAX_HORIZON
 
 
 class NotFoundError(NowcastError):
@@ -62,7 +64,7 @@ class Reader:
         self.forecasts = PreviewedForecasts(self.frames.store.files)
         # Each key holds the stamp of what was read, so that a rewritten file is read again.
         self._forecast = lru_cache(3)(self._read_forecast)
-        self._hour_of = lru_cache(max(_CACHED_CELLS // self.city.grid.cells, 2))(self._cut_hour)
+        self._hour_of = lru_cache(_CACHED_HOURS)(self._cut_hour)
         self._floor_at = lru_cache(1)(lambda _closed: self.frames.floor())
 
     @cached_property
@@ -167,11 +169,14 @@ class Reader:
         """From `first` on: a closed hour's forecast from its start, and any other hour's newest."""
         closed = self.closed()
         stamps = self.forecasts.stamps(range(max(hours.start, first) - MAX_HORIZON, hours.stop))
-        issues = sorted(stamps, reverse=True)
+        ends = {
+            issue: issue[0] + (NEAR_HORIZONS if issue[1] else MAX_HORIZON)
+            for issue in sorted(stamps, reverse=True)
+        }
 
         def about(hour: int) -> Said | None:
             newest = hour, 0 if hour < closed.stop else 60
-            candidates = (issue for issue in issues if issue <= newest and hour - issue[0] < MAX_HORIZON)
+            candidates = (issue for issue, end in ends.items() if issue <= newest and hour < end)
             return next(
                 filter(None, (self._hour_of(issue, stamps[issue], hour) for issue in candidates)), None
             )

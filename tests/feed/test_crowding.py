@@ -3,6 +3,7 @@ import orjson
 import pytest
 
 from nowcast.city.calendar import Calendar
+from nowcast.city.zones import load_zones
 from nowcast.feed.crowding import CrowdWatcher, stored_alerts
 from nowcast.feed.messages import encode_alert
 from nowcast.frames.derive import Frames
@@ -30,7 +31,7 @@ def check(frames, hour, extra=(), save=True, usual=100.0):
     hidden = frames.hides(value, hour)
     forecast = Forecast(hour, 0, value, value * 0.9, value * 1.1, hidden, "people", "seasonal", "baseline")
     past = np.full((hour - MONDAY, 4, 6), usual)
-    watcher = CrowdWatcher(frames)
+    watcher = CrowdWatcher(frames, load_zones(frames.city))
     alerts = watcher.check(forecast, History(MONDAY, past, np.zeros((len(past), 8)), Calendar("Europe/Rome")))
     if save:
         watcher.save()
@@ -77,7 +78,7 @@ def test_persistence_is_judged_against_the_hour_that_it_repeats(frames):
     history = History(MONDAY, past, np.zeros((len(past), 8)), Calendar("Europe/Rome"))
     value = past[[-1, -1]]
     forecast = Forecast(NOW, 0, value, value, value, value < 0, "people", "persistence", "baseline")
-    assert CrowdWatcher(frames).check(forecast, history) == []
+    assert CrowdWatcher(frames, load_zones(frames.city)).check(forecast, history) == []
 
 
 def test_hidden_cells_raise_nothing(frames):

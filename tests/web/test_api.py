@@ -12,7 +12,7 @@ from fastapi.testclient import TestClient
 
 from nowcast.city.publishing import Privacy
 from nowcast.errors import NowcastError
-from nowcast.feed import versions
+from nowcast.frames import files
 from nowcast.frames.store import Store
 from nowcast.hours import time_of
 from nowcast.monitoring import Monitor
@@ -122,9 +122,9 @@ def test_a_zone_with_a_silent_cell_is_partial_and_still_usual(town):
     assert (west["status"], west["ratio"]) == ("partial", 1)
 
 
-@pytest.mark.parametrize("settled_ns", [versions._SETTLED_NS, 0], ids=["just written", "written long ago"])
+@pytest.mark.parametrize("settled_ns", [files._SETTLED_NS, 0], ids=["just written", "written long ago"])
 def test_a_revision_is_served_at_once_by_every_route(town, monkeypatch, settled_ns):
-    monkeypatch.setattr(versions, "_SETTLED_NS", settled_ns)
+    monkeypatch.setattr(files, "_SETTLED_NS", settled_ns)
     get, hour = reader(town.app()), town.now - 1
 
     def seen():
