@@ -1,14 +1,14 @@
 """Commands that take in files."""
 
-import sys
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from nowcast.cli.options import CITY_FILE, CityFile, open_city
+from nowcast.cli.progress import progress_bar
 from nowcast.errors import NowcastError
 
 if TYPE_CHECKING:
@@ -47,30 +47,12 @@ def replay(files: Files = None, weather: Weather = None, city: CityFile = CITY_F
 @contextmanager
 def _progress() -> Iterator["Report"]:
     """A bar, on a terminal only, and word of what to do after Ctrl-C."""
-    from nowcast.frames.ingest import unreported
-
     try:
-        with _bar() if sys.stderr.isatty() else nullcontext(unreported) as report:
+        with progress_bar() as report:
             yield report
     except KeyboardInterrupt:
         typer.echo("Stopped. Nothing is damaged; run the same command again to finish.", err=True)
         raise
-
-
-@contextmanager
-def _bar() -> Iterator["Report"]:
-    from rich import console, progress
-
-    columns = "{task.description}", progress.BarColumn(), "{task.fields[count]}", progress.TimeElapsedColumn()
-    with progress.Progress(*columns, console=console.Console(stderr=True), transient=True) as bar:
-        task = bar.add_task("Starting", total=None, count="")
-
-        def report(stage: str, done: int, total: int | None) -> None:
-            count = f"{done:,} of {total:,}" if total else f"{done:,}"
-            # Just short of the total, as a task that has once reached it stops its clock.
-            bar.update(task, description=stage, completed=done - 0.5, total=total, count=count)
-
-        yield report
 
 
 def _summarise(loaded: "Loaded", files: list[Path] | None, outcome: str) -> None:

@@ -1,16 +1,31 @@
 """A sign of life during a long job."""
 
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from nowcast.frames.ingest import Report
 
 
 @contextmanager
-def progress_bar(label: str) -> Iterator[Callable[[float], None]]:
-    """Shown on a terminal only. It pulses until it is told the share that is done; `print` goes above it."""
-    from rich.progress import BarColumn, Progress, TaskProgressColumn, TimeElapsedColumn
+def progress_bar(first_stage: str = "Starting") -> Iterator["Report"]:
+    """Shown on a terminal only. What is printed meanwhile goes above it."""
+    if not sys.stderr.isatty():
+        yield lambda _stage, _done, _total: None
+        return
+    from rich import console, progress
 
-    columns = label, BarColumn(), TaskProgressColumn(), TimeElapsedColumn()
-    with Progress(*columns, transient=True, refresh_per_second=4, disable=not sys.stdout.isatty()) as bar:
-        task = bar.add_task(label, total=None)
-        yield lambda share: bar.update(task, completed=share, total=1)
+    columns = "{task.description}", progress.BarColumn(), "{task.fields[count]}", progress.TimeElapsedColumn()
+    with progress.Progress(
+        *columns, console=console.Console(stderr=True), transient=True, redirect_stdout=sys.stdout.isatty()
+    ) as bar:
+        task = bar.add_task(first_stage, total=None, count="")
+
+        def report(stage: str, done: int, total: int | None) -> None:
+            count = f"{done:,} of {total:,}" if total else f"{done:,}"
+            # Just short of the total, as a task that has once reached it stops its clock.
+            bar.update(task, description=stage, completed=done - 0.5, total=total, count=count)
+
+        yield report

@@ -60,8 +60,8 @@ def export(
     frames = Frames(open_city(city), raw=raw)
     stored = stored_hours(frames) if zones else exported_hours(frames)
     hours = stored_between(start, end, stored, frames.city.timezone)
-    with progress_bar("Exporting") as progress:
-        exports.export_frames(Reader(frames), hours, out, zones, progress)
+    with progress_bar() as report:
+        exports.export_frames(Reader(frames), hours, out, zones, report)
     typer.echo(f"Wrote {out}: {len(hours):,} hours, in {frames.unit}.")
 
 

@@ -1,6 +1,6 @@
 """Frames and forecasts as files. The extension picks the format."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
@@ -15,13 +15,13 @@ from nowcast.feed.readings import Readings
 from nowcast.feed.sheets import Details, Sheets, forecast_details, forecast_sheets, frame_sheets
 from nowcast.feed.tables import SHAPE_FORMATS, cell_tables, check_format, hourly_rows, replacing, write_tables
 from nowcast.frames.grids import Forecast
+from nowcast.frames.ingest import Report, unreported
 from nowcast.hours import DAY_HOURS
 
 if TYPE_CHECKING:
     import geopandas
 
 _Part = TypeVar("_Part")
-Progress = Callable[[float], None]  # is told the share that is done
 _RASTERS = {".tif": write_geotiff, ".tiff": write_geotiff, ".nc": write_netcdf}
 MAX_GEOTIFF_HOURS = 32 * DAY_HOURS  # readers load every band of a tile at once
 MAX_GEOJSON_FEATURES = 5_000_000  # about 2 GB, which readers load whole
@@ -32,15 +32,19 @@ def format_of(path: Path, by_zone: bool) -> str:
 
 
 def export_frames(
-    reader: Reader, hours: range, path: Path, by_zone: bool = False, progress: Progress = lambda _: None
+    reader: Reader, hours: range, path: Path, by_zone: bool = False, report: Report = unreported
 ) -> None:
     if not by_zone:
         product = frame_sheets(reader.frames, hours)
-        _write_cells(replace(product, sheets=_telling(progress, product.sheets, len(hours))), path)
+        _write_cells(
+            replace(product, sheets=_reporting(report, "Writing hours", product.sheets, len(hours))), path
+        )
     elif reader.frames.raw:
         raise NowcastError("Zone totals are made only from published frames; leave out --raw or --zones.")
     else:
-        days = _telling(progress, observed_zone_tables(reader, hours), len(hours[::DAY_HOURS]))
+        days = _reporting(
+            report, "Writing days", observed_zone_tables(reader, hours), len(hours[::DAY_HOURS])
+        )
         _check_features(format_of(path, by_zone), len(hours) * len(reader.zones))
         write_tables(days, path, zone_shapes(reader))
 
@@ -109,10 +113,10 @@ def _write_cells(product: Sheets, path: Path) -> None:
             write_tables(cell_tables(product), draft, None if suffix == ".csv" else cell_shapes(grid))
 
 
-def _telling(progress: Progress, parts: Iterable[_Part], count: int) -> Iterator[_Part]:
+def _reporting(report: Report, stage: str, parts: Iterable[_Part], count: int) -> Iterator[_Part]:
     for done, part in enumerate(parts, 1):
         yield part
-        progress(done / count)
+        report(stage, done, count)
 
 
 def _check_features(suffix: str, features: int) -> None:
