@@ -66,9 +66,9 @@ class Worker(Service):
         self._live.beat()
 
     def close(self) -> None:
-        self._live.stop()
         super().close()
         self._producer.close()
+        self._live.stop()
 
     def _poll(self) -> tuple[list[_Notice], int]:
         """A batch, and how many messages wait behind it. One poll may bring only one large frame."""

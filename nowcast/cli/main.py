@@ -30,10 +30,15 @@ for commands in (demo, founding, starting, loading, operating, publishing, evalu
     app.add_typer(commands.app)
 
 
+def _skip_last_collection() -> None:
+    # Training imports triton, which would print a page on the objects that were left.
+    if "triton" not in sys.modules:
+        gc.freeze()
+
+
 def main() -> None:
-    # Large imports spend a tenth of their time in the collector, and so does the exit.
-    gc.set_threshold(50_000)
-    atexit.register(gc.freeze)
+    gc.set_threshold(50_000)  # large imports spend a tenth of their time in the collector
+    atexit.register(_skip_last_collection)
     try:
         app()
     except (NowcastError, OSError) as error:
