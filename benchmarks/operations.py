@@ -23,6 +23,7 @@ from nowcast.lifecycle.training import train
 from nowcast.models.scores import Scores
 from nowcast.models.table import ENSEMBLE, FAMILIES, MEMBERS
 from streams.sender import Sender
+from tests.support.airflow import Airflow
 from tests.support.cities import MONDAY
 from tests.support.stack import Stack, Webhook, write_stack_city
 
@@ -31,13 +32,28 @@ _CALM_HOURS = 12
 _LATENCY_HOURS = 30
 _QUICK_DEMO = DEMO_SETTINGS.replace("ca-lstm", "ca-lstm:updates=1000")
 
+_PARSE = """
+from airflow.dag_processing.dagbag import DagBag
+bag = DagBag()
+assert bag.dags and not bag.import_errors, bag.import_errors
+print(sum(file.duration.total_seconds() for file in bag.dagbag_stats))
+"""
+
 
 def run(options):
-    for name, part in {"loop": loop, "latency": latency}.items():
+    for name, part in {"parse": parse, "loop": loop, "latency": latency}.items():
         if not options.only or name in options.only:
             Path(name).mkdir()
             with chdir(name), mock.patch.dict("os.environ", NOWCAST_HOME=str(Path("home").absolute())):
                 yield from part()
+
+
+def parse():
+    """As Airflow's DAG processor does it: in a process that has imported Airflow, and nothing of nowcast."""
+    write_stack_city(districts=True)
+    airflow = Airflow(Path().absolute(), [Path("city.toml").absolute()])
+    seconds = float(airflow.python("-c", _PARSE).splitlines()[-1])
+    yield at_most("parsing the DAG files", seconds, "s", 2)
 
 
 def loop():
