@@ -162,6 +162,10 @@ services:
     <<: *airflow
     command: airflow dag-processor
 
+  airflow-pruner:
+    <<: *airflow
+    command: nowcast prune-airflow
+
   prometheus:
     <<: *always
     image: prom/prometheus:v3.5.0

@@ -1,5 +1,7 @@
 """Starting the whole stack on one machine."""
 
+import time
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Annotated
 
@@ -10,6 +12,8 @@ from nowcast.cli.options import CITY_FILE, CityFile, open_city
 app = typer.Typer()
 Pace = Annotated[float, typer.Option(min=0.1, max=3600, help="How fast the simulated clock runs.")]
 _SECONDS_PER_HOUR = 3
+_AIRFLOW_HISTORY = timedelta(days=30)
+_PRUNE_SECONDS = 4 * 3600
 
 
 @app.command()
@@ -41,3 +45,13 @@ def simulate(seconds_per_hour: Pace = _SECONDS_PER_HOUR, city: CityFile = CITY_F
             sender.weather(weather)
         sender.records(records)
         sender.confirm()
+
+
+@app.command(hidden=True)
+def prune_airflow(folder: Annotated[Path, typer.Option(envvar="AIRFLOW_HOME")]) -> None:
+    """Keep Airflow's runs and logs to the last 30 days, as `up` and Compose do."""
+    from nowcast.cli.stack.airflow import prune_airflow
+
+    while True:
+        time.sleep(_PRUNE_SECONDS)  # first, so that it does not slow the start
+        prune_airflow(folder, datetime.now(UTC) - _AIRFLOW_HISTORY)

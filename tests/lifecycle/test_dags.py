@@ -1,6 +1,11 @@
 import json
+import os
+import sqlite3
+from contextlib import closing
+from datetime import UTC, datetime
 from pathlib import Path
 
+from nowcast.cli.stack.airflow import prune_airflow
 from tests.support.airflow import Airflow
 from tests.support.cities import write_city
 
@@ -53,7 +58,8 @@ def test_each_city_has_its_dags_and_parsing_them_is_light(tmp_path):
     assert (errors, heavy) == ({}, [])
 
 
-def test_a_run_with_no_date_outlives_a_failed_family_and_registers_nothing_twice(town, airflow):
+def test_a_run_with_no_date_outlives_a_failed_family_and_registers_nothing_twice(town, airflow, monkeypatch):
+    monkeypatch.delenv("AIRFLOW__DATABASE__SQL_ALCHEMY_CONN", raising=False)
     town.configure('[training]\nmodels = ["recent-mean", "seasonal", "persistence"]')
     airflow.python("-c", RUN)
     states = json.loads(Path("states.json").read_text())
@@ -64,3 +70,22 @@ def test_a_run_with_no_date_outlives_a_failed_family_and_registers_nothing_twice
     assert sorted(version.family for version in versions) == ["persistence", "seasonal"]
     assert {version.end for version in versions} == {town.now}
     assert town.registry.version(town.registry.aliased()).family == "seasonal"
+    check_that_old_runs_are_pruned(Path("airflow").absolute())
+
+
+def check_that_old_runs_are_pruned(folder):
+    def dags_in(table):
+        return {dag.rpartition("-")[2] for (dag,) in database.execute(f"SELECT dag_id FROM {table}")}
+
+    old, new = (folder / "logs" / "dag" / run / "attempt=1.log" for run in ("old", "new"))
+    for log in (old, new):
+        log.parent.mkdir(parents=True)
+        log.touch()
+    os.utime(old, (0, 0))
+    tables, ageing = ("dag_run", "task_instance"), "SET start_date = '2020-01-01 00:00:00'"
+    with closing(sqlite3.connect(folder / "airflow.db", isolation_level=None)) as database:
+        for table in tables:
+            assert database.execute(f"UPDATE {table} {ageing} WHERE dag_id LIKE '%housekeeping'").rowcount
+        prune_airflow(folder, datetime(2021, 1, 1, tzinfo=UTC))
+        assert [dags_in(table) for table in tables] == [{"review", "retrain"}] * 2
+    assert (old.parent.exists(), new.exists()) == (False, True)

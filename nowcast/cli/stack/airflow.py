@@ -1,11 +1,14 @@
 """A local Airflow: SQLite, the local executor, and one user with a random password."""
 
 import json
+import os
 import secrets
 import subprocess
 from base64 import urlsafe_b64encode
 from collections.abc import Callable, Mapping
 from configparser import ConfigParser
+from contextlib import suppress
+from datetime import datetime
 from importlib.metadata import version
 from pathlib import Path
 
@@ -21,7 +24,7 @@ _BEHIND_FORECASTS = ("nice", "-n", "10")  # training must never hold up the work
 
 
 def airflow_programs(folder: Path, port: int) -> list[Program]:
-    """Three programs rather than `airflow standalone`, which serves logs on every interface."""
+    """Separate programs rather than `airflow standalone`, which serves logs on every interface."""
     env = {"AIRFLOW_HOME": str(folder)}
 
     def is_healthy(part: str) -> Callable[[], bool]:
@@ -35,6 +38,7 @@ def airflow_programs(folder: Path, port: int) -> list[Program]:
         Program("airflow", [*_AIRFLOW, "api-server"], is_healthy("metadatabase"), env),
         Program("airflow-scheduler", scheduler, is_healthy("scheduler"), env),
         Program("airflow-dag-processor", processor, is_healthy("dag_processor"), env),
+        Program("airflow-pruner", [*_BEHIND_FORECASTS, *PYTHON, "nowcast", "prune-airflow"], env=env),
     ]
 
 
@@ -58,6 +62,18 @@ def prepare_airflow(folder: Path, port: int, env: Mapping[str, str]) -> None:
     if done.returncode:
         raise NowcastError(f"Airflow could not set up its database; see {log}, or delete {folder}.")
     migrated.touch()
+
+
+def prune_airflow(folder: Path, before: datetime) -> None:
+    """Delete older runs and their logs. No DAG can do it, as tasks have no access to the database."""
+    for log in list(folder.glob("logs/**/*.log")):
+        if log.exists() and log.stat().st_mtime < before.timestamp():
+            log.unlink()
+            with suppress(OSError):  # the folder has other logs
+                os.removedirs(log.parent)
+    clean = ["db", "clean", "--yes", "--skip-archive", f"--clean-before-timestamp={before.isoformat()}"]
+    if subprocess.run([*_AIRFLOW, *clean], env=os.environ | {"AIRFLOW_HOME": str(folder)}).returncode:
+        raise NowcastError("Airflow could not delete its old runs; see its message above.")
 
 
 def _write_settings(folder: Path, port: int) -> None:
