@@ -1,7 +1,6 @@
 """The manual's commands work, its links lead somewhere, and it names every key of the city file."""
 
 import re
-import shlex
 import subprocess
 import sys
 import typing
@@ -19,17 +18,10 @@ from nowcast.city.file import City
 from nowcast.city.section import Section
 from nowcast.cli.main import app
 from nowcast.cli.ports import free_port
+from tests.support.manual import ROOT, commands
 from tests.support.processes import nowcast, wait_for
 
-ROOT = Path(__file__).parents[1]
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")])
-
-
-def commands(page, language=r"\w*"):
-    """The arguments of each `nowcast` or `./run` line in the page's code blocks."""
-    code = "\n".join(re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL))
-    lines = re.findall(r"^(?:\$ )?(?:nowcast|\./run) ([^&\n]*)", code.replace("\\\n", " "), re.MULTILINE)
-    return [shlex.split(line, comments=True) for line in lines]
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
@@ -101,6 +93,7 @@ def test_the_tutorial_works_from_a_wheel(installed, processes):
     processes.start(*serve, "--port", port, env=installed)
     assert "<canvas" in wait_for(lambda: get("/")).text
     assert get("/api/frames/latest").json()["time"] == "2024-02-08T22:00:00+00:00"
+    assert wait_for(lambda: get("/api/status").json()["forecast"])["model_version"] == "1"
     shipped = Path("site/nowcast/shipped")
     for name in ("dags/lifecycle.py", "deploy/kafka.pom.xml", "deploy/grafana/dashboards/feed.json"):
         assert (shipped / name).is_file()

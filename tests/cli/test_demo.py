@@ -1,15 +1,31 @@
 import re
+import shutil
 import signal
 import socket
+import subprocess
+from pathlib import Path
 
 import httpx
 
-from tests.support.processes import nowcast, wait_for
+from tests.support.manual import ROOT, commands
+from tests.support.processes import NOWCAST, nowcast, wait_for
 
 
-def test_the_demo_trains_serves_its_map_and_runs_again(processes):
+def run_in_a_clone(*args):
+    """`./run`, as it is once its packages are installed. They are this test's own."""
+    for name in ("run", "pyproject.toml", "requirements.txt"):
+        shutil.copy(ROOT / name, name)
+    Path(".venv/bin").mkdir(parents=True)
+    Path(".venv/bin/nowcast").symlink_to(NOWCAST)
+    subprocess.run("cat pyproject.toml requirements.txt | cksum >.venv/installed", shell=True, check=True)
+    return subprocess.check_output(["./run", *map(str, args)], text=True)
+
+
+def test_the_readmes_demo_trains_serves_its_map_and_runs_again(processes):
+    demo, test = commands(ROOT / "README.md", "sh")
+    assert test == ["test"]  # which is running
     with socket.create_server(("127.0.0.1", 0)) as taken:
-        lines = nowcast("demo", "--hours", 3, "--port", taken.getsockname()[1]).stdout.splitlines()
+        lines = run_in_a_clone(*demo, "--hours", 3, "--port", taken.getsockname()[1]).splitlines()
     assert any("Serving version 1" in line for line in lines)
     assert sum("simulated" in line and "MAE" in line for line in lines) == 3
 
