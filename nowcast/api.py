@@ -4,6 +4,7 @@
 >>> feed.frames("2024-02-05", "2024-02-06").value.mean("time").plot()
 """
 
+from contextlib import suppress
 from pathlib import Path
 
 import geopandas
@@ -15,13 +16,14 @@ from nowcast.city.file import load_city
 from nowcast.feed import exports
 from nowcast.feed.ranges import Time, parse_time, stored_between
 from nowcast.feed.rasters import to_dataset
-from nowcast.feed.reader import Reader
+from nowcast.feed.reader import NotFoundError, Reader
 from nowcast.feed.sheets import forecast_sheets, frame_sheets
 from nowcast.feed.tables import cell_rows
 from nowcast.frames.derive import Frames
 from nowcast.frames.grids import Forecast
 from nowcast.hours import time_of
 from nowcast.inputs import stored_hours
+from nowcast.models.protocol import MAX_HORIZON
 
 
 class Feed:
@@ -39,7 +41,10 @@ class Feed:
         return to_dataset(self.city, list(frame_sheets(self._reader.frames, self._hours(start, end)).sheets))
 
     def forecast(self, issued: Time | None = None) -> xarray.Dataset:
-        """The same with `lower` and `upper`, as published at that time, or last on the hour."""
+        """The same with `lower` and `upper`, as published at that time.
+
+        By default it is that of the coming day, which the champion makes now if no worker has.
+        """
         return to_dataset(self.city, list(forecast_sheets(self._reader.frames, self._issued(issued)).sheets))
 
     def cells(self, time: Time | None = None) -> geopandas.GeoDataFrame:
@@ -57,7 +62,7 @@ class Feed:
         )
 
     def zone_forecast(self, issued: Time | None = None) -> geopandas.GeoDataFrame:
-        """The same with `lower` and `upper`, as published at that time, or last on the hour."""
+        """The same with `lower` and `upper`, from the forecast that `forecast` gives."""
         shapes = exports.zone_shapes(self._reader)
         return _with_shapes(exports.forecast_zone_table(self._reader, self._issued(issued)), shapes)
 
@@ -65,7 +70,14 @@ class Feed:
         return stored_between(start, end, stored_hours(self._reader.frames), self.city.timezone)
 
     def _issued(self, time: Time | None) -> Forecast:
-        return self._reader.forecast(None if time is None else parse_time(time, self.city.timezone))
+        if time is not None:
+            return self._reader.forecast(parse_time(time, self.city.timezone))
+        with suppress(NotFoundError):
+            if (published := self._reader.forecast()).hour >= self._reader.closed().stop:
+                return published
+        from nowcast.feed.rolling import forecast_now
+
+        return forecast_now(self._reader.frames, MAX_HORIZON)
 
 
 def _with_shapes(table: pl.DataFrame, shapes: geopandas.GeoSeries) -> geopandas.GeoDataFrame:

@@ -207,3 +207,5 @@ def test_zone_files_and_notebooks_agree_and_a_name_stays_text():
     assert (written.lower <= written.value).all()
     assert feed.forecast().sizes == {"time": 24, "y": 2, "x": 3}
     assert (feed.cells().value.sum(), feed.cells("2024-02-06").value.sum()) == (120, 60)
+    store_grids(city, MONDAY + 75, np.full((1, 2, 3), 10.0))
+    assert feed.forecast().time[0] == np.datetime64(MONDAY + 76, "h")  # though no worker has published it
