@@ -81,10 +81,10 @@ def _play(city: "City", server: "Server", hours: int | None, pace: float) -> Non
     from nowcast.web.app import create_app
 
     simulation, frames = Simulation(city), Frames(city)
-    first = frames.store.counts.closed_hours().stop
-    if first < _START + _HISTORY_HOURS:
-        backfill(city, simulation, range(max(first, _START), first := _START + _HISTORY_HOURS))
-    now = first
+    unwritten = range(max(frames.store.counts.closed_hours().stop, _START), _START + _HISTORY_HOURS)
+    if unwritten:
+        backfill(city, simulation, unwritten)
+    now = first = frames.store.counts.closed_hours().stop
     live = Live(frames, clock=lambda: now * 3600)
     live.take(first - 1)
     live.beat()

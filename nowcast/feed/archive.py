@@ -41,17 +41,9 @@ class Archive:
     def __init__(self, frames: Frames) -> None:
         self._frames, self.versions = frames, Versions(frames)
         city = frames.city
-        settings = (
-            metadata.version("nowcast"),
-            frames.basis,
-            frames.flags,
-            city.store,
-            city.grid,
-            city.signalling,
-        )
-        self._settings = hashlib.sha256(repr((*settings, city.timezone, city.country)).encode()).hexdigest()[
-            :16
-        ]
+        settings = city.store, city.grid, city.signalling, city.timezone, city.country
+        meaning = metadata.version("nowcast"), frames.basis, frames.flags, *settings
+        self._settings = hashlib.sha256(repr(meaning).encode()).hexdigest()[:16]
         self._lock = threading.Lock()
         self._database = sqlite3.connect(city.folder / "frames-cache.sqlite", 30, check_same_thread=False)
         self._database.executescript(

@@ -8,6 +8,7 @@ import numpy as np
 from nowcast.arrays import Floats, Ints
 from nowcast.city.weather import QUANTITIES
 from nowcast.feed.areas import Areas
+from nowcast.feed.quantiles import median, quantile
 from nowcast.hours import DAY_HOURS
 from nowcast.models.history import History
 
@@ -21,20 +22,6 @@ _CLEAR_FLOORS = 4  # an area with less than this over the privacy threshold is m
 _NIGHT_HOUR = 4
 _HEAVY_RAIN_MM = 2.0
 _RAIN = list(QUANTITIES).index("precipitation_mm")
-
-
-def quantile(values: Floats, share: float, fewest: int = 1) -> Floats:
-    """Along the first axis, of what is not missing; NaN where fewer than `fewest` are not."""
-    # NaN sorts last. This is many times faster than nanquantile.
-    ordered = np.sort(np.concatenate([values, np.full((1, *values.shape[1:]), np.nan)]), axis=0)
-    seen = np.isfinite(ordered).sum(axis=0, keepdims=True)
-    place = (seen - 1).clip(min=0) * share
-    below, above = (np.take_along_axis(ordered, at(place).astype(int), axis=0) for at in (np.floor, np.ceil))
-    return np.asarray(np.where(seen >= fewest, below + (above - below) * (place % 1), np.nan)[0])
-
-
-def median(values: Floats, fewest: int = 1) -> Floats:
-    return quantile(values, 0.5, fewest)
 
 
 def ordinary(history: History, hours: Ints) -> Floats:

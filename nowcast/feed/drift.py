@@ -10,7 +10,8 @@ from nowcast.arrays import Floats
 from nowcast.city.operations import Drift
 from nowcast.feed import departures
 from nowcast.feed.areas import CITY, Areas
-from nowcast.feed.departures import WEATHER_CHANGES, median
+from nowcast.feed.departures import WEATHER_CHANGES
+from nowcast.feed.quantiles import median
 from nowcast.hours import DAY_HOURS, WEEK_HOURS, hour_of, time_of
 from nowcast.lifecycle.ledger import Finding, Report, Signal
 from nowcast.models.history import History

@@ -6,6 +6,7 @@ import numpy as np
 
 from nowcast.arrays import Floats, Ints
 from nowcast.city.calendar import Calendar
+from nowcast.feed.quantiles import median
 
 _DAYS_BACK = np.arange(1, 29)
 # The same weekday first, then the most recent.
@@ -29,8 +30,5 @@ def usual(comparable: Ints, read: Callable[[Ints], Floats]) -> Floats:
     needed = np.unique(comparable[comparable >= 0])
     past = read(needed)
     padded = np.concatenate([past, np.full((1, past.shape[1]), np.nan, past.dtype)])
-    # NaN sorts last. This is many times faster than nanmedian.
-    days = np.sort(padded[np.where(comparable >= 0, needed.searchsorted(comparable), -1)], axis=1)
-    seen = np.isfinite(days).sum(axis=1, keepdims=True)
-    below, above = (np.take_along_axis(days, middle, axis=1) for middle in ((seen - 1) // 2, seen // 2))
-    return np.asarray(np.where(seen >= _FEWEST_DAYS, (below + above) / 2, np.nan)[:, 0])
+    days = padded[np.where(comparable >= 0, needed.searchsorted(comparable), -1).T]
+    return median(days, _FEWEST_DAYS).astype(past.dtype)

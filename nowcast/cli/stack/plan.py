@@ -86,11 +86,11 @@ class Plan:
 
     def servers(self) -> list[Program]:
         """What the services need before they start."""
-        write_prometheus_settings(self.city, self.home / "prometheus")  # a named one can copy them
+        settings = write_prometheus_settings(self.city, self.home / "prometheus")  # a named one can copy them
         makers: dict[str, Callable[[], Program]] = {
             "kafka": self._kafka,
             "mlflow": self._mlflow,
-            "prometheus": lambda: prometheus_program(self.city, self.home / "prometheus"),
+            "prometheus": lambda: prometheus_program(self.ports["prometheus"], settings),
             "alertmanager": lambda: alertmanager_program(self.city, self.home / "alertmanager"),
         }
         return [make() for name, make in makers.items() if self.runs(name)]

@@ -66,12 +66,11 @@ def write_prometheus_settings(city: City, folder: Path) -> Path:
     return path
 
 
-def prometheus_program(city: City, folder: Path) -> Program:
-    port = city.servers.ports.prometheus
+def prometheus_program(port: int, settings: Path) -> Program:
     command = [
         "prometheus",
-        f"--config.file={write_prometheus_settings(city, folder)}",
-        f"--storage.tsdb.path={folder / 'data'}",
+        f"--config.file={settings}",
+        f"--storage.tsdb.path={settings.parent / 'data'}",
         "--storage.tsdb.retention.time=90d",
         *_listening_on(port),
     ]
