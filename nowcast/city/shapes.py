@@ -1,7 +1,6 @@
 """Reading polygon files."""
 
 import json
-import warnings
 from pathlib import Path
 
 import geopandas
@@ -43,8 +42,12 @@ def _features(path: Path) -> geopandas.GeoDataFrame:
     suffix = path.suffix.lower()
     if suffix in (".parquet", ".geoparquet"):
         return geopandas.read_parquet(path)
-    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # of rings, which are mended
-        shapes = geopandas.read_file(path, on_invalid="fix")
+    layers = [name for name, geometry in pyogrio.list_layers(path) if geometry]
+    if len(layers) > 1:
+        raise NowcastError(
+            f"{path} has the layers {', '.join(layers)}; save the one that you mean by itself."
+        )
+    shapes = geopandas.read_file(path, layer=layers[0] if layers else None, on_invalid="fix")
     if suffix in (".geojson", ".json"):  # GDAL passes over a malformed feature without a word
         listed = json.loads(path.read_text("utf-8-sig", "replace"), strict=False).get("features", ())
         if len(listed) > len(shapes):

@@ -11,11 +11,13 @@ import polars as pl
 from nowcast.city.names import plain_names
 from nowcast.city.weather import PRECIPITATION_TYPES, QUANTITIES
 from nowcast.errors import NowcastError
+from nowcast.hours import DAY_HOURS, HOUR_MS
 from nowcast.records.numbers import parse_numbers
 from nowcast.records.rejections import Reason, Rejected, first_reason
 from nowcast.records.times import parse_times
 
 WEATHER_COLUMNS = ("time", "issued", "station", *QUANTITIES)
+_FARTHEST_FORECAST_MS = 366 * DAY_HOURS * HOUR_MS  # 2024020513, read as epoch seconds, is in 2034
 IMPOSSIBLE = {name: f"impossible {name}" for name in QUANTITIES}  # the reasons that spoil just a quantity
 
 
@@ -39,15 +41,17 @@ def check_weather(rows: pl.DataFrame, timezone: str, now_ms: int | None = None) 
     possible = {name: pl.col(name).is_between(*limits) for name, limits in QUANTITIES.items()}
     unreadable_issue = pl.col("issued").is_null() & rows["issued"].is_not_null()
     has_weather = pl.any_horizontal(possible.values()).fill_null(False)
+    arrival = pl.lit(now_ms, pl.Int64)
+    too_far = (pl.col("time") > arrival + _FARTHEST_FORECAST_MS).fill_null(False)
     reason = first_reason(
+        (too_far, Reason.FUTURE),
         (unreadable_issue, Reason.UNREADABLE_ISSUE_TIME),
         *((~holds, IMPOSSIBLE[name]) for name, holds in possible.items()),
         (~has_weather, Reason.NO_WEATHER),
     )
-    arrival = pl.lit(now_ms, pl.Int64)
     return checked.with_columns(
         *(pl.when(holds).then(name) for name, holds in possible.items()),
-        time=pl.when(has_weather & ~unreadable_issue).then("time"),
+        time=pl.when(has_weather & ~unreadable_issue & ~too_far).then("time"),
         issued=pl.coalesce("issued", pl.when(pl.col("time") > arrival).then(arrival)),
         reason=pl.coalesce("reason", reason),
     )

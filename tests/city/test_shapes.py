@@ -34,6 +34,14 @@ def test_a_feature_that_cannot_be_placed_is_never_passed_over(second, message):
         read_shapes(write(feature(), second))
 
 
+def test_a_file_of_several_layers_is_refused():
+    for layer in ("regions", "districts"):
+        read_shapes(write(feature())).to_file("map.gpkg", layer=layer)
+    with pytest.raises(NowcastError, match="layers regions, districts"):
+        read_shapes(Path("map.gpkg"))
+
+
+@pytest.mark.filterwarnings("ignore:Non closed ring")
 def test_a_ring_that_is_left_open_is_closed():
     closed, left_open = read_shapes(write(feature(), feature(RING[:-1]))).geometry
     assert closed.equals(left_open)

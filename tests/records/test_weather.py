@@ -12,6 +12,8 @@ from nowcast.feed.rolling import forecast_now
 from nowcast.frames.derive import Frames
 from nowcast.frames.ingest import ingest
 from nowcast.frames.store import Store
+from nowcast.records.rejections import Rejected
+from nowcast.records.weather import read_weather
 from streams.weather_poller import WeatherPoller
 from tests.support.cities import MONDAY, write_city, write_csv
 from tests.support.streams import Pipeline, at, stream_city
@@ -124,6 +126,12 @@ def test_forecast_weather_is_kept_apart_and_read_as_it_was_known():
         [weather.forecast(FOUR_HOURS, at(hour))[3, 0] for hour in (-1, 1, 2)], [NAN, 10, 12]
     )
     assert weather.observed(FOUR_HOURS)[3, 0] == 11
+
+
+def test_digits_of_a_date_are_not_taken_for_a_forecast_years_ahead():
+    path, rejected = write_csv("2024020513,4", header="time,temperature_c"), Rejected()
+    assert read_weather(path, "Europe/Rome", rejected, at(24)).is_empty()
+    assert rejected == {"stamped in the future": 1}
 
 
 def test_forecasts_go_on_flagged_after_six_hours_without_weather():
