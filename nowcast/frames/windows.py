@@ -162,8 +162,10 @@ class Windows:
         return refused
 
     def _resolve(self, records: pl.DataFrame, believed: Mask, overdue: Mask) -> pl.DataFrame:
-        counted = records if believed.all() else records.filter(believed)
-        self._held, strays = records.filter(~believed & ~overdue), records.filter(~believed & overdue)
+        counted, self._held, strays = records, records.clear(), records.clear()
+        if not believed.all():
+            counted, self._held = records.filter(believed), records.filter(~believed & ~overdue)
+            strays = records.filter(~believed & overdue)
         for hour, rows in by_hour(counted.drop("offset", "anchor", "due")).items():
             if hour not in self._tallies:
                 self._tallies[hour] = self._new_tally()

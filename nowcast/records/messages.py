@@ -132,13 +132,25 @@ def _uniform_lines(message: bytes, names: Sequence[str], whole: Collection[str])
     first = _object(message[: message.find(b"\n")])
     if isinstance(first, str):
         return None
-    schema = {name: _type_in_lines(first.get(name), name in whole) for name in names}
+    schema = {name: _type_in_lines(first[name], name in whole) for name in names if name in first}
     with suppress(pl.exceptions.PolarsError):
         table = pl.read_ndjson(message, schema=schema)
-        found = [column for column in table if column.name in first]
-        if found and all(column.count() == len(table) * (column.name in first) for column in table):
-            return pl.DataFrame(found)
+        if (
+            schema
+            and not any(column.has_nulls() for column in table)
+            and not _has_more(message, table, names)
+        ):
+            return table
     return None
+
+
+def _has_more(message: bytes, table: pl.DataFrame, names: Sequence[str]) -> bool:
+    """Whether the lines may hold one of `names` that `table` lacks."""
+    if np.count_nonzero(np.frombuffer(message, np.uint8) == ord(":")) == table.width * len(table):
+        return False  # every field has a colon, and counting them is much quicker than searching
+    lacking = [name for name in names if name not in table.columns]
+    keys = {key for name in lacking for key in (orjson.dumps(name), json.dumps(name).encode())}  # è, \u00e8
+    return any(key in message for key in keys)
 
 
 def _type_in_lines(example: object, is_whole: bool) -> type[pl.DataType]:
