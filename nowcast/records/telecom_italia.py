@@ -22,6 +22,7 @@ _SCHEMA = {
     **dict.fromkeys(COLUMNS.value, pl.Float64),
 }
 _BLOCK_BYTES = 8 * 2**20
+_EMPTY_COLUMNS = rf"^((?:[^\t]*\t){{{len(_SCHEMA) - 1}}}[^\t]*)\t+$"  # after the last field
 _MALFORMED = "line is not cell, time, country and up to five values, with tabs between them"
 
 
@@ -60,8 +61,8 @@ def _parse(block: bytes) -> pl.DataFrame | bytes:
 
 def _split_as_text(path: Path, block: bytes, rejected: Rejected) -> pl.DataFrame:
     """The slower way, in which a bad line spoils only itself."""
-    lines = pl.Series(block.decode("utf-8-sig", "replace").splitlines(), dtype=pl.String)
-    lines = lines.filter(lines.str.strip_chars() != "")
+    lines = pl.Series(block.decode("utf-8-sig", "replace").replace('"', "").splitlines(), dtype=pl.String)
+    lines = lines.filter(lines.str.strip_chars() != "").str.replace(_EMPTY_COLUMNS, "$1")
     sound = lines.str.count_matches("\t", literal=True).is_between(3, len(_SCHEMA) - 1)
     if not sound.all():
         rejected[_MALFORMED] += len(lines.filter(~sound))

@@ -104,6 +104,12 @@ def test_a_bad_telecom_italia_line_spoils_only_itself(monkeypatch):
     assert (sorted(ingest(city, [Path("day.txt")]).rejected.values()), cells(city)[0]) == ([1, 1, 2], 60)
 
 
+def test_a_telecom_italia_line_may_have_quotes_and_empty_columns_at_its_end():
+    Path("day.txt").write_text(f'"1"\t"{at(0)}"\t"39"\t"1"\t""\n1\t{at(0)}\t39\t\t\t\t\t2\t\t\r\n')
+    city = write_city('kind = "activity"\nformat = "telecom-italia"')
+    assert (ingest(city, [Path("day.txt")]).rejected, cells(city)[0]) == ({}, 3)
+
+
 def test_a_file_of_bad_rows_is_explained_with_an_example():
     write_city()
     write_csv("2024-02-05T00:00Z,4263,1")
