@@ -8,6 +8,7 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
+from nowcast.cli.shipped import DAGS, DEPLOY
 from nowcast.cli.stack.airflow import PASSWORD_FILE
 from nowcast.cli.stack.plan import Plan
 from nowcast.cli.stack.prometheus import webhook_of
@@ -90,6 +91,9 @@ def _failure(name: str, fault: str, home: Path) -> NowcastError:
 def _directions(plan: Plan) -> str:
     notes = dict.fromkeys(plan.existing, "yours")
     notes.setdefault("airflow", f"user admin; the password is in {plan.home / 'airflow' / PASSWORD_FILE}")
+    notes.setdefault("prometheus", f"dashboards for Grafana are in {DEPLOY / 'grafana' / 'dashboards'}")
+    if not plan.runs("airflow"):
+        notes["airflow"] = f"yours; it needs the DAGs in {DAGS}"
     if not webhook_of(plan.city):
         notes.setdefault("alertmanager", "alerts go no further until you set servers.webhook")
     if plan.addresses["kafka"] != plan.city.kafka.bootstrap:
