@@ -260,3 +260,18 @@ def test_the_stream_tells_of_each_new_hour(town):
         second = next(events)
     assert (first.frames_until, second["frames_until"]) == (time_of(town.now), at(town.now + 1))
     assert first.version != second["version"]
+
+
+def test_a_second_series_reads_no_forecast_again(town, monkeypatch):
+    stored = Store(town.city).forecasts
+    day = stored.read(town.now)
+    near = {name: getattr(day, name)[:2] for name in ("value", "lower", "upper", "hidden")}
+    for hour in range(town.now - 72, town.now):
+        stored.write(replace(day, hour=hour))
+    for minutes in range(10, 60, 10):
+        stored.write(replace(day, minutes=minutes, zone_bounds=None, **near))
+    get = reader(town.app())
+    first = get("cells/0/0/series")
+    monkeypatch.delattr(type(stored), "read")
+    assert get("cells/0/0/series") == first
+    assert sum(hour["forecast"] is not None for hour in first["hours"]) == 48 + 24

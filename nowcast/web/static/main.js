@@ -176,7 +176,7 @@ async function update(news) {
   const open = alerts.filter((alert) => !alert.ended);
   Object.assign(state, { version: news.version, next: Date.parse(news.frames_until), alerts: open, peaks, hours: new Map() });
   panels.showScore(scores.summary);
-  panels.showAlerts(open, clock, choose);
+  panels.showAlerts(open, news.forecast, clock, choose);
   await render();
 }
 

@@ -33,7 +33,7 @@ export function placeOfAlert(alert) {
   return alert.zone == null ? { row: alert.cell[0], col: alert.cell[1] } : { name: alert.zone };
 }
 
-export function showAlerts(alerts, clock, choose) {
+export function showAlerts(alerts, forecast, clock, choose) {
   const items = alerts.map((alert) => {
     const where = alert.zone ?? `${alert.near == null ? "Cell" : `In ${alert.near}, cell`} ${alert.cell.join(", ")}`;
     const [what, against] =
@@ -48,7 +48,8 @@ export function showAlerts(alerts, clock, choose) {
     );
     return element("li", {}, button);
   });
-  $("#alerts").replaceChildren(...(items.length ? items : [element("li", {}, "No crowding is forecast.")]));
+  const calm = forecast && !forecast.flags.includes("preview") ? "No crowding is forecast." : "Alerts need a running worker.";
+  $("#alerts").replaceChildren(...(items.length ? items : [element("li", {}, calm)]));
 }
 
 export function showPlace(title, series, time, kind, clock) {
