@@ -13,6 +13,7 @@ from nowcast.feed.messages import encode_alert, encode_forecast
 from nowcast.feed.metrics import WorkerMetrics
 from nowcast.feed.people import is_recalibrated
 from nowcast.feed.reader import NEAR_HORIZONS
+from nowcast.feed.readings import fits
 from nowcast.feed.rolling import BASELINE, RollingForecast
 from nowcast.feed.scoring import Scorer
 from nowcast.frames.derive import Frames
@@ -50,6 +51,8 @@ class Live:
         self._stored = frames.store.counts.closed_hours()
         self._heartbeat: Heartbeat | None = None
         self._calendar_stamp = self._stamp_calendar()
+        said = frames.store.forecasts.read(self._stored.stop)
+        self._outdated = said is not None and not fits(said, frames)  # the coming day's forecast
         self.last: int | None = None  # the latest closed hour that has been dealt with
         if report := self._scorer.ledger.latest():
             self._show(report)
@@ -92,14 +95,15 @@ class Live:
         seen, self._stored = self._stored, self._frames.store.counts.closed_hours()
         if not seen or seen != self._stored:
             return  # the store is still being written
-        outdated = self._recalibrate(seen[-1]) or self.recent.revise()
+        self._outdated |= self._recalibrate(seen[-1]) or self.recent.revise()
         if self.last is None or self.last < seen[-1]:
             self.take(seen[-1])
-        elif outdated:
-            log.info("the stored frames have changed; forecasting again")
+        elif self._outdated:
+            log.info("the frames have changed; forecasting again")
             self._publish(self.recent.advance(seen[-1]), MAX_HORIZON)
             if running := self.recent.running(seen.stop):
                 self._publish(running, NEAR_HORIZONS)
+        self._outdated = False
 
     def beat(self) -> None:
         """Tell `status` and Prometheus how the models stand."""

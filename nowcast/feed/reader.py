@@ -11,7 +11,7 @@ from nowcast.city.zones import ZoneMap, load_zones
 from nowcast.errors import NowcastError
 from nowcast.feed.archive import Archive, Cells, Note
 from nowcast.feed.previewed import PreviewedForecasts
-from nowcast.feed.readings import Readings, forecast_cells, forecast_zones, with_bounds
+from nowcast.feed.readings import Readings, fits, forecast_cells, forecast_zones, with_bounds
 from nowcast.feed.usual import comparable_hours, usual
 from nowcast.frames.derive import Frames
 from nowcast.frames.forecast_store import Issue
@@ -196,10 +196,7 @@ class Reader:
     def _read_forecast(self, issue: Issue, _stamp: str) -> Forecast | None:
         """None if it was made for another grid or unit. A threshold that has since risen applies to it."""
         forecast = self.forecasts.read(*issue)
-        if not forecast or (forecast.value.shape[1:], forecast.unit) != (
-            self.city.grid.shape,
-            self.frames.unit,
-        ):
+        if not (forecast and fits(forecast, self.frames)):
             return None
         hides = self.frames.hides(forecast.value, forecast.hour, self._floor_at(self.closed()))
         return replace(forecast, hidden=forecast.hidden | hides)

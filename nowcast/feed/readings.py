@@ -8,6 +8,7 @@ from scipy import sparse
 
 from nowcast.arrays import Floats, Mask
 from nowcast.city.zones import ZoneMap
+from nowcast.frames.derive import Frames
 from nowcast.frames.grids import Forecast, ZoneBounds
 from nowcast.models.issuer import Prediction
 
@@ -76,6 +77,11 @@ class Readings:
             upper=None if self.upper is None else total(self.upper),
             partial=add(seen) < _PARTIAL * add(seen | has_usual),
         )
+
+
+def fits(forecast: Forecast, frames: Frames) -> bool:
+    """Whether it was made for today's grid and unit."""
+    return (forecast.value.shape[1:], forecast.unit) == (frames.city.grid.shape, frames.unit)
 
 
 def zone_bounds(zones: ZoneMap, prediction: Prediction) -> ZoneBounds | None:

@@ -7,6 +7,7 @@ from nowcast.city.zones import ZoneMap
 from nowcast.feed.areas import drift_areas
 from nowcast.feed.drift import MEMORY_HOURS, DriftJudge, Said
 from nowcast.feed.metrics import BASELINES, SCORED_HORIZONS
+from nowcast.feed.readings import fits
 from nowcast.frames.derive import Frames
 from nowcast.lifecycle.ledger import Ledger, Report, Trial
 from nowcast.lifecycle.package import RefusedError
@@ -61,7 +62,7 @@ class Scorer:
         predictions = {}
         for horizon in SCORED_HORIZONS:
             said = self._frames.store.forecasts.read(report.hour + 1 - horizon)
-            if said and (said.value.shape[1:], said.unit) == (truth.shape, self._frames.unit):
+            if said and fits(said, self._frames):
                 predictions[horizon] = Prediction(said.value, said.lower, said.upper)
                 report.served[horizon] = predictions[horizon].scores(truth, horizon)
                 report.model_version = report.model_version or (said.model_version if horizon == 1 else None)

@@ -158,6 +158,14 @@ def test_a_new_calibration_is_noticed(town):
     assert town.topics["forecasts"][-1]["model_version"] == "2"
 
 
+def test_a_worker_that_starts_on_a_new_grid_forecasts_the_coming_day_again(town):
+    town.start().look_around()
+    town.path.write_text(town.path.read_text().replace("rows = 6", "rows = 5"))
+    town = Town()
+    town.start().look_around()
+    assert town.frames.store.forecasts.read(town.now).value.shape == (24, 5, 8)
+
+
 def test_each_slot_refreshes_the_running_hour_and_the_next(tmp_path):
     city = write_simulated_city(tmp_path / "city.toml", 4, 4, slot_minutes=20)
     backfill(city, Simulation(city), range(MONDAY, MONDAY + 109))
