@@ -75,6 +75,10 @@ def read_residents(city: City, path: Path) -> Floats:
         raise NowcastError(
             f"{path}: row {good.argmin() + 1} has no number of residents; correct or remove it."
         )
+    if not (placed := table["site"].is_not_null().to_numpy() if by_site else np.isfinite(sum(place))).all():
+        raise NowcastError(
+            f"{path}: row {placed.argmin() + 1} has no site or position; correct or remove it."
+        )
     if by_site:
         sites = load_sites(city)
         at, places, matrix = (

@@ -61,7 +61,10 @@ def test_residents_may_be_points():
     assert fit_people(city).night_factor == pytest.approx(5)
 
 
-@pytest.mark.parametrize(("row", "message"), [("1,many", "row 1 has no number"), ("999,5", "No cell with")])
+@pytest.mark.parametrize(
+    ("row", "message"),
+    [("1,many", "row 1 has no number"), (",5", "row 1 has no site"), ("999,5", "No cell with")],
+)
 def test_a_bad_residents_file_is_refused(row, message):
     city = town()
     write_csv(row, header="site,residents", path="residents.csv")
