@@ -17,39 +17,43 @@ _LEARNT_VECTOR = re.compile(r"^(place|surroundings)_\d+$")  # its single numbers
 class Attributor:
     """Shares out what separates a forecast from that of the background, which is typical cells and hours."""
 
-    def __init__(self, background: Sequence[Part]) -> None:
-        self._parts = [_PartAttributor(part) for part in background]
+    def __init__(self, parts: Sequence[Part]) -> None:
+        self._parts = [_PartAttributor(part) for part in parts]
 
-    def attribute(self, parts: Sequence[Part], draws: int) -> pd.DataFrame:
-        """A row for each forecast, which adds up to it: `BASE`, and a column for each (category, input)."""
-        shares = [one.attribute(part, draws) for one, part in zip(self._parts, parts, strict=True)]
+    def attribute(self, inputs: Sequence[Floats], draws: int) -> pd.DataFrame:
+        """From each part's rows to one row for each forecast, which adds up to it.
+
+        Its columns are `BASE` and each (category, input).
+        """
+        shares = [part.attribute(rows, draws) for part, rows in zip(self._parts, inputs, strict=True)]
         return pd.concat(shares, axis=1).T.groupby(level=[0, 1]).sum().T
 
 
 class _PartAttributor:
-    def __init__(self, background: Part) -> None:
+    def __init__(self, part: Part) -> None:
         import shap
 
-        self._mean = background.inputs.mean(axis=0, dtype=float)
+        self._part, self._mean = part, part.background.mean(axis=0, dtype=float)
         self._trees = self._gradients = None
-        if background.booster is not None:
-            self._trees = shap.TreeExplainer(background.booster)
-        if background.network is not None:
+        if part.booster is not None:
+            self._trees = shap.TreeExplainer(part.booster)
+        if part.network is not None:
             import torch
 
-            self._network = _as_module(background.network)
-            inputs = torch.tensor(background.inputs, dtype=torch.float32)
+            self._network = _as_module(part.network)
+            inputs = torch.tensor(part.background, dtype=torch.float32)
             self._gradients = shap.GradientExplainer(self._network, inputs, batch_size=1024)
             self._network_mean = float(self._network(inputs).detach().mean())
 
-    def attribute(self, part: Part, draws: int) -> pd.DataFrame:
-        values = (part.inputs - self._mean) * part.slopes
+    def attribute(self, inputs: Floats, draws: int) -> pd.DataFrame:
+        part = self._part
+        values = (inputs - self._mean) * part.slopes
         if self._trees:
-            values += self._trees.shap_values(part.inputs)
+            values += self._trees.shap_values(inputs)
         if self._gradients:
-            values += self._expected_gradients(self._gradients, part.inputs, draws)
+            values += self._expected_gradients(self._gradients, inputs, draws)
         # Scores add up and forecasts, as their exponential, do not: each input gets its share of the change.
-        score, change = part.score(part.inputs).astype(float), values.sum(axis=1)
+        score, change = part.score(inputs).astype(float), values.sum(axis=1)
         forecast, base = part.link(score), part.link(score - change)
         values *= np.divide(forecast - base, change, out=np.zeros_like(change), where=change != 0)[:, None]
         names = [_LEARNT_VECTOR.sub(r"\1", name) for name in part.names]

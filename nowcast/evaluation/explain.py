@@ -1,14 +1,12 @@
 """Why a model forecasts what it does: for one cell, and over the city."""
 
-from collections.abc import Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 from typing import Any
-from weakref import WeakKeyDictionary
 
 import numpy as np
 import pandas as pd
 
-from nowcast.arrays import Floats, Ints
+from nowcast.arrays import Ints
 from nowcast.errors import NowcastError
 from nowcast.evaluation.attribution import BASE, Attributor
 from nowcast.frames.derive import Frames
@@ -17,8 +15,7 @@ from nowcast.inputs import load_history, stored_hours
 from nowcast.models.history import LOOKBACK_HOURS, SLOT_LOOKBACK_HOURS, History
 from nowcast.models.issuer import forecast
 from nowcast.models.model import Model
-from nowcast.models.parts import HISTORY, Part
-from nowcast.models.protocol import Forecaster
+from nowcast.models.parts import HISTORY
 from nowcast.models.table import create
 
 # The CA+LSTM paper's seven categories, and its three groups.
@@ -34,11 +31,7 @@ GROUPS = {
 _CITYWIDE_FORECASTS = 1_440
 _PAST_FRAMES = (HISTORY, "past_frames")  # what a family without named inputs forecasts from
 _RANKED_HOURS, _RANKED_STRIDE = 24, 7  # every hour of the day, over a week
-_BACKGROUND_HOURS, _BACKGROUND_STRIDE, _BACKGROUND_CELLS = 8, 21, 16
 _DRAWS_FOR_A_CELL, _DRAWS_FOR_A_RANKING = 256, 24
-
-# A server explains cell after cell against the same background.
-_attributors: WeakKeyDictionary[Forecaster, tuple[list[int], Attributor]] = WeakKeyDictionary()
 
 
 class HiddenCell(NowcastError):
@@ -83,114 +76,129 @@ class Ranking:
         }
 
 
+class HourExplainer:
+    """Forecasts the hour after `history` once, and then explains cell after cell of it."""
+
+    def __init__(self, frames: Frames, model: Model | str, history: History) -> None:
+        """`model` may be a baseline's name."""
+        self._frames, self.history = frames, history
+        self._name, forecaster = (
+            (model, create(model)) if isinstance(model, str) else (model.card.name, model.forecaster)
+        )
+        self._values = forecast(forecaster, history, 1).ravel()
+        self._parts = forecaster.parts(history)
+        self._attributor = Attributor(self._parts)
+
+    def cell(self, row: int, col: int) -> CellExplanation:
+        (rows, cols), hour = self.history.shape, self.history.end
+        if not (0 <= row < rows and 0 <= col < cols):
+            raise NowcastError(
+                f"There is no cell ({row}, {col}); rows run 0 to {rows - 1}, columns 0 to {cols - 1}."
+            )
+        if self._is_hidden(row, col):
+            raise HiddenCell(
+                f"Cell ({row}, {col}) is under the privacy threshold at that hour; choose another."
+            )
+        if np.isnan(self._values[row * cols + col]):
+            raise NowcastError(
+                f"Cell ({row}, {col}) has never been observed, so it has no forecast; choose another."
+            )
+        shares = self._shares(row * cols + col)
+        figures = float(shares.sum()), float(shares[BASE])
+        tables = _levels(shares.drop(BASE).to_frame("contribution"))
+        time, unit = time_of(hour).isoformat(), self._frames.unit
+        return CellExplanation(time, row, col, unit, self._name, *figures, *tables)
+
+    def _shares(self, cell: int) -> pd.Series:
+        value = float(self._values[cell])
+        if not self._parts:
+            base = np.nanmean(self._values, dtype=float)
+            return pd.Series({BASE: base, _PAST_FRAMES: value - base})
+        inputs = [part.inputs[[cell]] for part in self._parts]
+        shares = self._attributor.attribute(inputs, _DRAWS_FOR_A_CELL).iloc[0]
+        if value == 0:  # a cell that has long been empty overrules the model
+            shares[_PAST_FRAMES] = -shares.sum()
+        return shares
+
+    def _is_hidden(self, row: int, col: int) -> bool:
+        """In this forecast, in the one that was published, or in the hour's own frame."""
+        frames, hour = self._frames, self.history.end
+        published = frames.store.forecasts.read(hour)
+        return bool(
+            frames.hides(self._values.reshape(1, *self.history.shape), hour)[0, row, col]
+            or (published and published.hidden[0, row, col])
+            or frames.read(hour).hidden[row, col]
+        )
+
+
 def explain_cell(
     frames: Frames, model: Model | str, row: int, col: int, hour: int | None = None
 ) -> CellExplanation:
-    """The forecast of `hour`, by default the next, as of its start. `model` may be a baseline's name."""
-    (rows, cols), stored = frames.city.grid.shape, stored_hours(frames)
-    hour = stored.stop if hour is None else hour
-    if not (0 <= row < rows and 0 <= col < cols):
-        raise NowcastError(
-            f"There is no cell ({row}, {col}); rows run 0 to {rows - 1}, columns 0 to {cols - 1}."
-        )
-    if not stored.start < hour <= stored.stop:
+    """The forecast of `hour`, by default the next, as of its start."""
+    return HourExplainer(frames, model, _history(frames, hours_before(frames, hour))).cell(row, col)
+
+
+def hours_before(frames: Frames, hour: int | None) -> range:
+    """The stored hours from which `hour` was forecast."""
+    stored = stored_hours(frames)
+    if hour is not None and not stored.start < hour <= stored.stop:
         first, last = (time_of(each).isoformat() for each in (stored.start + 1, stored.stop))
         raise NowcastError(
             f"Only forecasts one hour ahead are explained; choose an hour from {first} to {last}."
         )
-    name, forecaster = (
-        (model, create(model)) if isinstance(model, str) else (model.card.name, model.forecaster)
-    )
-    shares = _explain(forecaster, _history(frames, range(stored.start, hour)), row * cols + col)
-    value = float(shares.sum(skipna=False))
-    if _is_hidden(frames, hour, row, col, value):
-        raise HiddenCell(f"Cell ({row}, {col}) is under the privacy threshold at that hour; choose another.")
-    if np.isnan(value):
-        raise NowcastError(
-            f"Cell ({row}, {col}) has never been observed, so it has no forecast; choose another."
-        )
-    tables = _levels(shares.drop(BASE).to_frame("contribution"))
-    return CellExplanation(
-        time_of(hour).isoformat(), row, col, frames.unit, name, value, float(shares[BASE]), *tables
-    )
+    return range(stored.start, hour or stored.stop)
 
 
-def rank_inputs(model: Model, history: History, forecasts: int = 240) -> Ranking:
-    """From about that many next-hour forecasts, of cells drawn from the whole city over its last week."""
-    hours = _sample_hours(history, _RANKED_HOURS, _RANKED_STRIDE)
-    samples = _sample_cells(history, hours, -(-forecasts // len(hours)))
-    if parts := _stacked_parts(model.forecaster, history, samples):
-        shares = Attributor(parts).attribute(parts, _DRAWS_FOR_A_RANKING).drop(columns=BASE)
-    else:
-        values = _sampled_forecasts(model.forecaster, history, samples)
-        shares = pd.DataFrame({_PAST_FRAMES: values - np.nanmean(values)})
-    importance = shares.abs().mean()
-    table = pd.DataFrame({"importance": importance, "share": importance / (importance.sum() or 1)})
-    return Ranking(model.card.name, len(shares), *_levels(table))
+def rank_trained(model: Model, history: History) -> Ranking:
+    """From a sample of the cells and hours that the model was trained on, which it keeps."""
+    if parts := model.forecaster.parts(history.recent()):
+        inputs = [part.background for part in parts]
+        return _ranking(model, Attributor(parts).attribute(inputs, _DRAWS_FOR_A_RANKING))
+    return _rank_week(model, history)
 
 
 def rank_citywide(frames: Frames, model: Model) -> Ranking:
-    return rank_inputs(model, _history(frames, stored_hours(frames)), _CITYWIDE_FORECASTS)
+    return _rank_week(model, _history(frames, stored_hours(frames)))
+
+
+def _rank_week(model: Model, history: History) -> Ranking:
+    """From next-hour forecasts of cells drawn from the whole city, over its last week."""
+    inputs, values, parts = [], [], []
+    for hour, cells in _sample(history).items():
+        known = history.until(hour).recent()
+        if parts := model.forecaster.parts(known):
+            inputs.append([part.inputs[cells] for part in parts])
+        else:
+            values.extend(forecast(model.forecaster, known, 1).ravel()[cells].tolist())
+    if not parts:
+        return _ranking(model, pd.DataFrame({_PAST_FRAMES: np.array(values) - np.nanmean(values)}))
+    stacked = [np.concatenate(same) for same in zip(*inputs, strict=True)]
+    return _ranking(model, Attributor(parts).attribute(stacked, _DRAWS_FOR_A_RANKING))
+
+
+def _ranking(model: Model, shares: pd.DataFrame) -> Ranking:
+    importance = shares.drop(columns=[BASE], errors="ignore").abs().mean()
+    table = pd.DataFrame({"importance": importance, "share": importance / (importance.sum() or 1)})
+    return Ranking(model.card.name, len(shares), *_levels(table))
 
 
 def _history(frames: Frames, hours: range) -> History:
     return load_history(frames, hours[-LOOKBACK_HOURS:], slot_hours=SLOT_LOOKBACK_HOURS)
 
 
-def _explain(forecaster: Forecaster, history: History, cell: int) -> pd.Series:
-    hours = _sample_hours(history, _BACKGROUND_HOURS, _BACKGROUND_STRIDE)
-    samples, this = _sample_cells(history, hours, _BACKGROUND_CELLS), {history.end: np.array([cell])}
-    if not (parts := _stacked_parts(forecaster, history, this)):
-        base = np.nanmean(_sampled_forecasts(forecaster, history, samples))
-        return pd.Series({BASE: base, _PAST_FRAMES: _sampled_forecasts(forecaster, history, this)[0] - base})
-    known_hours, attributor = _attributors.get(forecaster, ([], None))
-    if attributor is None or known_hours != hours:
-        attributor = Attributor(_stacked_parts(forecaster, history, samples))
-        _attributors[forecaster] = hours, attributor
-    shares = attributor.attribute(parts, _DRAWS_FOR_A_CELL).iloc[0]
-    if not history.at(history.end - 1)[cell] > 0:  # an empty or unseen cell's forecast may overrule the model
-        shares[_PAST_FRAMES] = _sampled_forecasts(forecaster, history, this)[0] - shares.sum()
-    return shares
-
-
-def _is_hidden(frames: Frames, hour: int, row: int, col: int, value: float) -> bool:
-    """In this forecast, in the one that was published, or in the hour's own frame."""
-    published = frames.store.forecasts.read(hour)
-    return bool(
-        frames.hides(np.full((1, *frames.city.grid.shape), value), hour)[0, row, col]
-        or (published and published.hidden[0, row, col])
-        or frames.read(hour).hidden[row, col]
-    )
-
-
-def _sample_hours(history: History, count: int, stride: int) -> list[int]:
-    """The latest multiples of `stride` that follow an observed hour, if possible with a day behind them."""
+def _sample(history: History) -> dict[int, Ints]:
+    """Cells by hour, oldest first. The hours follow an observed one, if possible with a day behind them."""
     hours = range(history.end, history.start, -1)
     observed = [hour for hour in hours if np.isfinite(history.values[hour - 1 - history.start]).any()]
     if not observed:
-        raise NowcastError("There are no frames before that hour to forecast from; choose a later one.")
-    chosen = [hour for hour in observed if hour % stride == 0 and hour > history.start + DAY_HOURS]
-    return chosen[:count] or observed[:1]
-
-
-def _sample_cells(history: History, hours: Sequence[int], count: int) -> dict[int, Ints]:
-    random = np.random.default_rng(0)
+        raise NowcastError("There are no frames to forecast from; run `nowcast ingest FILE`.")
+    chosen = [hour for hour in observed if hour % _RANKED_STRIDE == 0 and hour > history.start + DAY_HOURS]
+    chosen, random = chosen[:_RANKED_HOURS] or observed[:1], np.random.default_rng(0)
+    count = -(-_CITYWIDE_FORECASTS // len(chosen))
     return {
-        hour: random.permutation(np.flatnonzero(np.isfinite(history.at(hour - 1))))[:count] for hour in hours
+        hour: random.permutation(np.flatnonzero(np.isfinite(history.at(hour - 1))))[:count]
+        for hour in reversed(chosen)
     }
-
-
-def _stacked_parts(forecaster: Forecaster, history: History, samples: dict[int, Ints]) -> list[Part]:
-    hourly = [forecaster.parts(history.until(hour).recent(), cells) for hour, cells in samples.items()]
-    return [
-        replace(same[0], inputs=np.concatenate([part.inputs for part in same]))
-        for same in zip(*hourly, strict=True)
-    ]
-
-
-def _sampled_forecasts(forecaster: Forecaster, history: History, samples: dict[int, Ints]) -> Floats:
-    grids = {hour: forecast(forecaster, history.until(hour).recent(), 1) for hour in samples}
-    return np.concatenate([grids[hour].ravel()[cells] for hour, cells in samples.items()], dtype=float)
 
 
 def _levels(variables: pd.DataFrame) -> list[list[dict[str, Any]]]:

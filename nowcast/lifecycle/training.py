@@ -13,7 +13,7 @@ import numpy as np
 
 from nowcast.city.file import City
 from nowcast.errors import NowcastError
-from nowcast.evaluation.explain import rank_inputs
+from nowcast.evaluation.explain import rank_trained
 from nowcast.frames.derive import Frames
 from nowcast.hours import DAY_HOURS
 from nowcast.inputs import load_history, stored_hours
@@ -80,7 +80,7 @@ class Round:
 
     def _explain(self, model: Model, path: Path) -> dict[str, float]:
         try:
-            ranking = rank_inputs(model, self._history)
+            ranking = rank_trained(model, self._history)
         except Exception as error:  # a good fit is worth more than its explanation
             log.warning("the version has no SHAP ranking", family=model.card.name, reason=repr(error))
             return {}

@@ -18,6 +18,7 @@ from nowcast.models.features import PAST_HOURS, Window, departure_table
 from nowcast.models.history import History
 from nowcast.models.lessons import Lessons, Table, collect
 from nowcast.models.parts import HISTORY
+from nowcast.models.priors import doubts, prior_slopes
 from nowcast.models.profile import BORROWED_DAYS, PROFILE_DAYS
 from nowcast.models.regression import fit_slopes, importance, shrinkage
 from nowcast.models.settings import Settings
@@ -27,7 +28,7 @@ T = TypeVar("T")
 
 _AGES = np.arange(DAY_HOURS)
 _FADING = (0.6**_AGES + 0.95**_AGES) / 2  # the weight of an error, by its age in hours
-_RIDGE, _CORRECTION_RIDGE = 5.0, 3.0
+_RIDGE, _CORRECTION_RIDGE = 15.0, 3.0
 _REACH_HOURS = PROFILE_DAYS * DAY_HOURS + PAST_HOURS + 1
 _DOUBT_HOURS = 8
 _MAX_LOG = 30.0
@@ -56,6 +57,7 @@ class Departures(Encoder):
         offset = scale * (0.05 + np.count_nonzero(live == 0) / max(live.size, 1))
         self.learnt = {"scale": np.array([scale, offset], np.float32), "slot_shares": slot_shares(seen)}
         lessons = self._collect(history, split)
+        self.inputs = lessons.columns.names[: -len(_ADDED)]
         self._fit_slopes(lessons.split(split)[0])
         return self._corrected(lessons)
 
@@ -123,7 +125,7 @@ class Departures(Encoder):
     def _plain_table(self, history: History, hour: int) -> tuple[Table, float]:
         """The table, and how new this type of day is: from 1, never seen, down to 0."""
         window = Window(history, hour, self._log)
-        table = departure_table(window, self.settings, self.learnt["slot_shares"])
+        table = departure_table(window, self.settings, self.learnt["slot_shares"], self.inputs)
         return table, 1 / (1 + (window.like_days / 6) ** 2)
 
     def _linear(self, inputs: Floats, profile: Floats) -> Floats:
@@ -131,12 +133,12 @@ class Departures(Encoder):
 
     def _fit_slopes(self, lessons: Lessons) -> None:
         inputs, profile, truth = _known_rows(lessons)
-        prior = np.array([0.7 * (name == "departure_1h") for name in lessons.columns.names[: -len(_ADDED)]])
-        ridge = _RIDGE / len(np.unique(lessons.hour))
+        prior, doubt = prior_slopes(self.inputs), doubts(lessons)[: len(self.inputs)]
+        ridge = doubt * _RIDGE / len(np.unique(lessons.hour))
         self.learnt["slopes"] = fit_slopes(inputs, profile, truth, prior, ridge)
         forecast = self._linear(inputs, profile)
         typical, penalty = shrinkage(inputs, truth - forecast, importance(forecast, truth))
-        self.learnt |= {"typical_error": np.array([typical], np.float32), "penalty": penalty}
+        self.learnt |= {"typical_error": np.array([typical], np.float32), "penalty": doubt * penalty}
         self._evidence.clear()
 
     def _corrected(self, lessons: Lessons) -> Lessons:

@@ -13,7 +13,8 @@ from nowcast.models.settings import Settings
 class Encoder(ABC):
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
-        self.learnt: dict[str, Floats] = {}  # all that is saved
+        self.learnt: dict[str, Floats] = {}
+        self.inputs: list[str] = []  # the names of those that it was fitted on, where there is a choice
 
     @abstractmethod
     def fit(self, history: History, split: int) -> Lessons:

@@ -1,24 +1,23 @@
 """A weighted mean of the served families."""
 
 import copy
-import json
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
-from nowcast.arrays import Floats, Ints
+from nowcast.arrays import Floats
 from nowcast.models.history import History
 from nowcast.models.learner import Learner, iterate
 from nowcast.models.lessons import Table
 from nowcast.models.parts import Part
 from nowcast.models.protocol import Forecaster
+from nowcast.models.storage import load_json, save_json
 from nowcast.models.table import create
 
 _TRUSTED_HOURS = 168  # with this many validation hours, the weights are half fitted and half equal
 _MAX_SAMPLES = 200_000
-_WEIGHTS = "weights.json"
 
 
 def blend_weights(forecasts: Floats, truth: Floats) -> Floats:
@@ -56,21 +55,21 @@ class Ensemble(Forecaster):
         shares = [self.weights[name] * one.next_hour(table, history) for name, one in self.members.items()]
         return np.asarray(np.sum(shares, axis=0))
 
-    def parts(self, history: History, cells: Ints) -> list[Part]:
+    def parts(self, history: History) -> list[Part]:
         table = self._encoder.table(history)
         return [
-            replace(member.part(table, history, cells), name=name, weight=self.weights[name])
+            replace(member.part(table, history), weight=self.weights[name])
             for name, member in self.members.items()
         ]
 
     def save(self, folder: Path) -> None:
-        (folder / _WEIGHTS).write_text(json.dumps(self.weights, indent=1), encoding="utf-8")
+        save_json(folder, "weights", self.weights)
         for name, member in self.members.items():
             (folder / name).mkdir(exist_ok=True)
             member.save(folder / name)
 
     def load(self, folder: Path) -> None:
-        weights = json.loads((folder / _WEIGHTS).read_bytes())
+        weights = load_json(folder, "weights")
         members = {name: create(name) for name in weights}
         for name, member in members.items():
             member.load(folder / name)

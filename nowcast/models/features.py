@@ -19,7 +19,8 @@ from nowcast.models.slots import USUAL_SLOT_DAYS, closing_rates, has_slots
 PAST_HOURS = 12
 _AHEAD = 2  # on other days, the hours after the target are known too
 _RECENCY = (0.6 ** np.arange(6) / (0.6 ** np.arange(6)).sum()).astype(np.float32)
-_WIDE = footprint(3, "moore")
+_WIDE, _ADJACENT = footprint(3, "moore"), footprint(1, "moore")
+_COMMON_SHAPES = (2, 5, 9)  # how many daily shapes the city's cells are taken to share
 
 
 class Window:
@@ -43,6 +44,7 @@ class Window:
         self.slow = filled(mean_seen(departure))
         self.departure = filled(departure, self.slow)
         self.slope = -np.diff(self.usual, axis=0)  # into each lag
+        self.median = np.sort(self.departure[:5], axis=0)[2]
         self.around = Surroundings(np.exp(self.usual[0]), history.shape)
 
     @property
@@ -51,10 +53,10 @@ class Window:
         return int((is_off(self.sources) == is_off(np.array(self.hour))).sum())
 
 
-def departure_table(window: Window, settings: Settings, slot_shares: Floats) -> Table:
-    """Its `base` is the seasonal profile."""
+def departure_table(window: Window, settings: Settings, slot_shares: Floats, names: list[str]) -> Table:
+    """Of the inputs `names`, or of all. Its `base` is the seasonal profile."""
     own = _own_inputs(window) | _other_profiles(window)
-    shared = _shared_inputs(window) if settings.radius else {}
+    shared = _shared_inputs(window) | _oddities(window) if settings.radius else {}
     if len(slot_shares):
         closing = _closing_slots(window, slot_shares)
         own |= {f"closing_slots_{count + 1}": values for count, values in enumerate(closing)}
@@ -82,18 +84,18 @@ def departure_table(window: Window, settings: Settings, slot_shares: Floats) -> 
     }
     for category, group in ((HISTORY, own), (NEIGHBOURS, shared), (TIME, time)):
         inputs |= {name: (category, values) for name, values in group.items()}
-    columns = Columns(list(inputs), [category for category, _ in inputs.values()], steps, len(channels))
-    return Table.of(columns, [values for _, values in inputs.values()], window.usual[0])
+    names = names or list(inputs)
+    columns = Columns(names, [inputs[name][0] for name in names], steps, len(channels))
+    return Table.of(columns, [inputs[name][1] for name in names], window.usual[0])
 
 
 def _own_inputs(window: Window) -> dict[str, Floats]:
     departure, usual = window.departure, window.usual
-    median = np.sort(departure[:5], axis=0)[2]
-    jump, volatility = departure[0] - median, abs(np.diff(departure, axis=0)).mean(axis=0)
+    jump, volatility = departure[0] - window.median, abs(np.diff(departure, axis=0)).mean(axis=0)
     together, swing, change = _follows_profile(window)
     return {
         "slow_departure": window.slow,
-        "median_departure": median,
+        "median_departure": window.median,
         "ordinary_jump": 2 * volatility * np.tanh(jump / (2 * volatility + 0.01)),
         "jump_size": abs(jump),
         "volatility": volatility,
@@ -161,6 +163,31 @@ def _shared_inputs(window: Window) -> dict[str, Floats]:
         "city_usual_change_2h": around.city(window.slope[1]),
         "city_usual_change_after": around.city(window.ahead[1] - window.usual[0]),
         "shared_swing": window.slope[0] * around.city(together) / (around.city(swing) + 1e-4),
+    }
+
+
+def _oddities(window: Window) -> dict[str, Floats]:
+    """What sets a cell apart from all others, in its profile and today. Much of that is noise, and fades."""
+    around, usual = window.around, np.vstack([window.usual, window.ahead])
+    today = filled(window.today, window.usual[1:])
+    shapes = filled(np.vstack([usual - usual.mean(axis=0), today - today.mean(axis=0)]))
+    strengths, modes = np.linalg.eigh(((shapes * around.shares) @ shapes.T).astype(float))
+    strengths = strengths.clip(min=1e-9)
+    rows = {"usual_0h": 0, "usual_1h": 1, "today_1h": len(usual)}
+    inputs: dict[str, Floats] = {}
+    for count in _COMMON_SHAPES:
+        weak = strengths[-1 - count] / (strengths + strengths[-1 - count])
+        odd = ((modes[list(rows.values())] * weak) @ modes.T).astype(np.float32) @ shapes
+        inputs |= {f"odd_{name}_{count}": values for name, values in zip(rows, odd, strict=True)}
+
+    local = window.departure[0] - around.city(window.departure[0])
+    jump = local - window.median + around.city(window.median)
+    near_size, near = around.near(np.vstack([abs(jump), jump]), _ADJACENT)
+    return inputs | {
+        "odd_departure_size": abs(local),
+        "odd_jump_size": abs(jump),
+        "lone_jump_size": abs(jump - near),
+        "near_jump_size": near_size,
     }
 
 

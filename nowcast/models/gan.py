@@ -6,7 +6,7 @@ from functools import partial
 import torch
 from torch import Tensor, nn
 
-from nowcast.arrays import Floats, Ints
+from nowcast.arrays import Floats
 from nowcast.models.history import History
 from nowcast.models.lessons import Columns
 from nowcast.models.network import Network
@@ -122,13 +122,13 @@ class Gan(Neural):
 
     def sample(self, history: History, draws: int) -> Floats:
         table = self._extended(self.encoder.table(history), history)
-        random = torch.Generator().manual_seed(history.end)
+        rows = torch.from_numpy(self._grid_rows(table, history.shape))
         with torch.no_grad():
-            _, samples = self.network.generate(self._described(table, history.shape), draws, random)
+            _, samples = self.network.generate(rows, draws, torch.Generator().manual_seed(history.end))
         return self.encoder.link(table.base + samples.flatten(1).numpy())
 
-    def parts(self, history: History, cells: Ints) -> list[Part]:
-        return [] if self.settings.paper else super().parts(history, cells)
+    def parts(self, history: History) -> list[Part]:
+        return [] if self.settings.paper else super().parts(history)
 
 
 class _Adversary:

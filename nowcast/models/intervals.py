@@ -101,7 +101,7 @@ class Intervals:
             truth, counts = one.truth.ravel(), np.isfinite(_relative_error(one))
             if counts.any():
                 misses = np.array([(truth < lower)[counts].mean(), (truth > upper)[counts].mean()])
-                rate = _BOUND_RATE / np.sqrt(one.horizon)  # late news, taken too fast, would make it swing
+                rate = _BOUND_RATE / one.horizon**0.25  # late news, taken too fast, would make it swing
                 step = rate * np.ptp(self.bounds[one.row]) * (misses - QUANTILES[0])
                 self.bounds[one.row] = np.maximum(abs(self.bounds[one.row]) + step, 0.1) * [-1, 1]
         far = [one for one in outcomes if one.horizon > 1]

@@ -1,27 +1,26 @@
 """What the networks and the trees share: a rule for the next hour, iterated over the whole grid."""
 
-import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import asdict, replace
 from pathlib import Path
 
 import numpy as np
 
-from nowcast.arrays import Floats, Ints, Mask
+from nowcast.arrays import Floats, Ints
 from nowcast.models.circumstances import Circumstances
 from nowcast.models.departures import Departures
 from nowcast.models.encoder import Encoder
 from nowcast.models.history import History
 from nowcast.models.lessons import Lessons, Table
 from nowcast.models.levels import Levels
-from nowcast.models.parts import TIME, WEATHER, Part
+from nowcast.models.parts import Part
 from nowcast.models.protocol import Forecaster
 from nowcast.models.settings import Settings
-from nowcast.models.storage import load_arrays, save_arrays
+from nowcast.models.storage import load_arrays, load_json, save_arrays, save_json
 
 _LEARNT_HORIZONS = 2  # further out, a served model's linear stage goes on alone
-_AMPLE_HOURS = 300
+_BACKGROUND_ROWS = 256
 
 
 class Learner(Forecaster, ABC):
@@ -29,9 +28,10 @@ class Learner(Forecaster, ABC):
 
     def __init__(self, settings: Settings) -> None:
         super().__init__(settings)
-        self.encoder: Encoder = Levels(settings) if settings.paper else Departures(settings)
+        self.encoder = _encoder_for(settings)
         self._circumstances = Circumstances({})
         self._lessons: Lessons | None = None  # between `fit` and `refit`
+        self._background: Floats = np.zeros((0, 0), np.float32)
 
     @abstractmethod
     def _learn(self, training: Lessons, validation: Lessons, cells: int, previous: Forecaster | None) -> None:
@@ -46,7 +46,7 @@ class Learner(Forecaster, ABC):
         """(cells,)"""
 
     @abstractmethod
-    def _opened(self, part: Part, table: Table, grid: tuple[int, int], cells: Ints) -> Part:
+    def _opened(self, part: Part) -> Part:
         """`part` with the learnt function in it."""
 
     def fit(self, history: History, validation_hours: int, previous: Forecaster | None = None) -> None:
@@ -54,12 +54,16 @@ class Learner(Forecaster, ABC):
         self._circumstances = Circumstances.of(history.until(split))
         self._lessons = self.encoder.fit(history, split)
         training, validation = self._in_context(self._lessons, history).split(split)
-        self._learn(training, validation, history.values[0].size, previous)
+        self._learn(self._to_learn(training), validation, history.values[0].size, previous)
 
     def refit(self, history: History) -> None:
         assert self._lessons is not None
-        lessons, self._lessons = self.encoder.refit(self._lessons, history), None
-        self._relearn(self._in_context(lessons, history))
+        lessons, self._lessons = self._in_context(self.encoder.refit(self._lessons, history), history), None
+        self._relearn(self._to_learn(lessons))
+        random = np.random.default_rng(0)
+        some = lessons.where(random.permutation(len(lessons.hour))[:_BACKGROUND_ROWS])
+        rows = self._rows(some.inputs, some.cell)[some.is_known]
+        self._background = rows[random.permutation(len(rows))[:_BACKGROUND_ROWS]]
 
     def predict(self, history: History, horizons: int) -> Floats:
         return iterate(self.encoder, self.next_hour, history, horizons)
@@ -68,23 +72,42 @@ class Learner(Forecaster, ABC):
         """(cells,), from an encoder's table."""
         return self.encoder.link(table.base + self._addition(self._extended(table, history), history.shape))
 
-    def parts(self, history: History, cells: Ints) -> list[Part]:
-        return [self.part(self.encoder.table(history), history, cells)]
+    def parts(self, history: History) -> list[Part]:
+        return [self.part(self.encoder.table(history), history)]
 
-    def part(self, table: Table, history: History, cells: Ints) -> Part:
+    def part(self, table: Table, history: History) -> Part:
         table = self._extended(table, history)
+        rows = self._grid_rows(table, history.shape).reshape(len(table.base), -1)
+        slopes = np.pad(self.encoder.slopes(), (0, rows.shape[1] - len(self.encoder.slopes())))
         names, categories = table.columns.names, table.columns.categories
-        part = Part("", 1.0, names, categories, table.inputs[cells], self.encoder.slopes(), self.encoder.link)
-        part = self._opened(part, table, history.shape, cells)
-        return replace(part, slopes=np.pad(part.slopes, (0, len(part.names) - len(part.slopes))))
+        return self._opened(Part(names, categories, rows, self._background, slopes, self.encoder.link))
 
     def save(self, folder: Path) -> None:
+        save_json(folder, "learner", {"settings": asdict(self.settings), "inputs": self.encoder.inputs})
+        save_arrays(folder, "background", {"rows": self._background})
         save_arrays(folder, "encoder", self.encoder.learnt)
         save_arrays(folder, "circumstances", self._circumstances.learnt)
 
     def load(self, folder: Path) -> None:
-        self.encoder.learnt = load_arrays(folder, "encoder")
+        """With the settings and inputs that it was trained with, whatever its family's are by now."""
+        saved = load_json(folder, "learner")
+        self.settings = Settings(**saved["settings"] | {"head": tuple(saved["settings"]["head"])})
+        self.encoder = _encoder_for(self.settings)
+        self.encoder.inputs, self.encoder.learnt = saved["inputs"], load_arrays(folder, "encoder")
         self._circumstances = Circumstances(load_arrays(folder, "circumstances"))
+        self._background = load_arrays(folder, "background")["rows"]
+
+    def _rows(self, inputs: Floats, cells: Ints) -> Floats:
+        """From tiles of inputs to all that the learnt function reads of each cell."""
+        return inputs
+
+    def _grid_rows(self, table: Table, grid: tuple[int, int]) -> Floats:
+        """The whole grid as one tile."""
+        inputs = np.ascontiguousarray(table.inputs).reshape(1, *grid, -1)
+        return self._rows(inputs, np.arange(len(table.base)).reshape(1, *grid))
+
+    def _to_learn(self, lessons: Lessons) -> Lessons:
+        return lessons if self.settings.paper else lessons.localised()
 
     def _extended(self, table: Table, history: History) -> Table:
         if not self.settings.context:
@@ -104,6 +127,10 @@ class Learner(Forecaster, ABC):
         return replace(lessons, columns=columns, inputs=inputs)
 
 
+def _encoder_for(settings: Settings) -> Encoder:
+    return Levels(settings) if settings.paper else Departures(settings)
+
+
 def iterate(
     encoder: Encoder, rule: Callable[[Table, History], Floats], history: History, horizons: int
 ) -> Floats:
@@ -115,21 +142,3 @@ def iterate(
         rest = encoder.coast(history, horizons - len(grids)) if len(grids) == _LEARNT_HORIZONS else None
         grids.extend([rule(encoder.table(history), history).reshape(history.shape)] if rest is None else rest)
     return np.stack(grids)
-
-
-def scarcity(lessons: Lessons) -> float:
-    """1 for a short history, falling towards 0. A few hours are easily learnt by heart."""
-    return math.pow(min(1.0, _AMPLE_HOURS / len(np.unique(lessons.hour))), 1.5)
-
-
-def is_citywide(lessons: Lessons) -> Mask:
-    """The columns that are the same for all cells, and so tell which hour a lesson is from."""
-    tells_hour = np.isin(lessons.columns.categories, (TIME, WEATHER))
-    names = np.array(lessons.columns.names)
-    return np.asarray((tells_hour & ~np.char.startswith(names, "event")) | np.char.startswith(names, "city_"))
-
-
-def typical_error(lessons: Lessons) -> float:
-    """Of the base score, on the cells that matter."""
-    base, truth = lessons.base[lessons.is_known], lessons.truth[lessons.is_known]
-    return max(float(np.average(abs(truth - base), weights=np.exp(base))), 1e-4)

@@ -1,5 +1,6 @@
 """Inputs as tables: one hour's for a forecast, and many hours' with their outcomes for training."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -10,11 +11,13 @@ from nowcast.arrays import Floats, Ints, Mask
 from nowcast.errors import NowcastError
 from nowcast.hours import WEEK_HOURS
 from nowcast.models.history import History
+from nowcast.models.parts import TIME, WEATHER
 
 # These bound the time and the memory of training, whatever the size of the city.
 _MAX_CELL_HOURS_READ = 5_000_000
 _MAX_CELL_HOURS_KEPT = 600_000
 _TILE = 12
+_AMPLE_HOURS = 300
 
 
 class Columns(NamedTuple):
@@ -24,6 +27,16 @@ class Columns(NamedTuple):
     categories: list[str]
     steps: int = 0
     channels: int = 0
+
+    @property
+    def is_event(self) -> Mask:
+        return np.char.startswith(self.names, "event")
+
+    @property
+    def is_citywide(self) -> Mask:
+        """The columns that are the same for all cells, and so tell which hour a row is from."""
+        tells_hour = np.isin(self.categories, (TIME, WEATHER)) & ~self.is_event
+        return np.asarray(tells_hour | np.char.startswith(self.names, "city_"))
 
     def followed_by(self, names: list[str], categories: list[str]) -> "Columns":
         return self._replace(names=self.names + names, categories=self.categories + categories)
@@ -59,7 +72,25 @@ class Lessons:
     def is_known(self) -> Mask:
         return np.isfinite(self.truth)
 
-    def where(self, tiles: Mask | slice) -> "Lessons":
+    @property
+    def scarcity(self) -> float:
+        """1 for a short history, falling towards 0. A few hours are easily learnt by heart."""
+        return math.pow(min(1.0, _AMPLE_HOURS / len(np.unique(self.hour))), 1.5)
+
+    @property
+    def typical_error(self) -> float:
+        """Of the base score, on the cells that matter."""
+        base, truth = self.base[self.is_known], self.truth[self.is_known]
+        return max(float(np.average(abs(truth - base), weights=np.exp(base))), 1e-4)
+
+    def localised(self) -> "Lessons":
+        """Without the whole city's error in each hour, where hours are too scarce to show what causes it."""
+        hour, weights = self.hour - self.hour[0], np.exp(self.base) * self.is_known
+        errors = (weights * np.nan_to_num(self.truth - self.base)).sum(axis=(1, 2))
+        citywide = np.bincount(hour, errors)[hour] / np.bincount(hour, weights.sum(axis=(1, 2)))[hour]
+        return replace(self, truth=self.truth - (self.scarcity * citywide).astype(np.float32)[:, None, None])
+
+    def where(self, tiles: Ints | slice) -> "Lessons":
         names = ("inputs", "base", "truth", "cell", "hour")
         return replace(self, **{name: getattr(self, name)[tiles] for name in names})
 

@@ -1,30 +1,28 @@
 """A fitted forecaster with its card: the unit that is saved, registered and served."""
 
-import json
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
 
-from nowcast.arrays import Floats, Ints
+from nowcast.arrays import Floats
 from nowcast.errors import NowcastError
 from nowcast.hours import DAY_HOURS, WEEK_HOURS
 from nowcast.models.ensemble import Ensemble, blend_weights
 from nowcast.models.history import History
 from nowcast.models.intervals import Intervals, Outcome
 from nowcast.models.issuer import Issuer, forecast
-from nowcast.models.parts import Part
 from nowcast.models.protocol import MAX_HORIZON, Forecaster
 from nowcast.models.refresh import Refresher
 from nowcast.models.scores import Scores
-from nowcast.models.storage import load_arrays, save_arrays
+from nowcast.models.storage import load_arrays, load_json, save_arrays, save_json
 from nowcast.models.table import ENSEMBLE, MEMBERS, create
 
 FORMAT_VERSION = 1
 MIN_TRAINING_HOURS = 3 * DAY_HOURS
-_LONG_FORECASTS = 5  # validation hours from which every horizon is tried
-_CARD = "card.json"
+_LONG_FORECASTS = 5, 14  # validation hours from which every horizon is tried, in a large city and a small one
+_LARGE_CITY_CELLS = 2000
 
 HeldOut = dict[int, Floats]  # by validation hour: the grids forecast from it, before the model had seen it
 
@@ -53,14 +51,9 @@ class Model:
     def issuer(self) -> Issuer:
         return Issuer(self.forecaster, self.intervals, self.refresher, self.card.end, self.card.shape)
 
-    def parts(self, history: History, cells: Ints) -> list[Part]:
-        """The next hour's forecast of the flat `cells`, laid open. Empty if the family has no such form."""
-        parts = self.forecaster.parts(history.recent(), cells)
-        return [replace(part, name=part.name or self.card.name) for part in parts]
-
     def save(self, folder: Path) -> None:
         folder.mkdir(parents=True, exist_ok=True)
-        (folder / _CARD).write_text(json.dumps(asdict(self.card), indent=1), encoding="utf-8")
+        save_json(folder, "card", asdict(self.card))
         save_arrays(folder, "intervals", vars(self.intervals))
         save_arrays(folder, "refresher", vars(self.refresher) if self.refresher else {})
         save_arrays(folder, "held-out", {str(hour): grids for hour, grids in self.held_out.items()})
@@ -68,7 +61,7 @@ class Model:
 
 
 def load_model(folder: Path) -> Model:
-    fields = json.loads((folder / _CARD).read_bytes())
+    fields = load_json(folder, "card")
     if fields["format"] > FORMAT_VERSION:
         raise NowcastError(f"The model has format {fields['format']}, which is newer; upgrade nowcast.")
     forecaster = create(fields["name"])
@@ -97,7 +90,9 @@ def fit_model(
         # A model that has learnt from these validation hours would flatter the scores on them.
         suits = previous and previous.card.end - previous.card.validation_hours <= hours[0]
         forecaster.fit(history, validation_hours, previous.forecaster if previous and suits else None)
-        held_out = _try_out(forecaster, history, hours, _LONG_FORECASTS)
+        held_out = _try_out(
+            forecaster, history, hours, _LONG_FORECASTS[history.values[0].size < _LARGE_CITY_CELLS]
+        )
         forecaster.refit(history)
 
     scores = _score(held_out, history)

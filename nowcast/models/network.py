@@ -56,7 +56,7 @@ class Network(nn.Module):
     def fit_scales(self, rows: Tensor) -> None:
         """An input that never varied in training is shut off: nothing is known about its effect."""
         first = self._sequence if self.settings.paper else 0
-        spread = rows.std(dim=0, correction=0)[first:]
+        spread = (rows.amax(0) - rows.amin(0) if self.settings.paper else rows.std(0, correction=0))[first:]
         self.mean[first:] = rows[:, first:].mean(dim=0)
         self.gain[first:] = torch.where(spread > 1e-5 * (1 + self.mean[first:].abs()), 1 / spread, 0)
 

@@ -1,7 +1,6 @@
 """Training, saving and running a `Network`. As it stands it is `ca-mlp`; other families add their blocks."""
 
 import copy
-import json
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from itertools import islice
@@ -13,18 +12,17 @@ import torch
 from torch import Tensor, nn
 
 from nowcast.arrays import Floats, Ints
-from nowcast.models.learner import Learner, is_citywide, scarcity, typical_error
+from nowcast.models.learner import Learner
 from nowcast.models.lessons import Columns, Lessons, Table
 from nowcast.models.network import Network
 from nowcast.models.parts import NEIGHBOURS, Part
 from nowcast.models.protocol import Forecaster
-from nowcast.models.storage import load_arrays, save_arrays
+from nowcast.models.storage import load_arrays, load_json, save_arrays, save_json
 
 _CHECKS, _PATIENCE = 16, 6
 _MAX_EPOCHS = 40
 _VALIDATION_CELLS = 20_000
 _REFIT_SHARE = 0.3
-_STRUCTURE = "network.json"
 
 
 class Batch(NamedTuple):
@@ -70,9 +68,9 @@ class Neural(Learner):
         self.network = network = self.build(lessons.columns, cells)
         network.fit_scales(torch.from_numpy(lessons.inputs[lessons.is_known]))
         if not self.settings.paper:
-            network.reach.fill_(typical_error(lessons))
-            network.scarcity.fill_(scarcity(lessons))
-            network.jitter.copy_(torch.from_numpy(is_citywide(lessons)) * network.scarcity)
+            network.reach.fill_(lessons.typical_error)
+            network.scarcity.fill_(lessons.scarcity)
+            network.jitter.copy_(torch.from_numpy(lessons.columns.is_citywide) * network.scarcity)
         network.to(_device()).eval()
         return self._tensors(lessons)
 
@@ -154,36 +152,31 @@ class Neural(Learner):
             *(torch.from_numpy(one if self.on_tiles else one[known]).to(_device()) for one in arrays)
         )
 
-    def _described(self, table: Table, grid: tuple[int, int]) -> Tensor:
-        """(1, rows, cols, described columns)"""
-        inputs = torch.from_numpy(np.ascontiguousarray(table.inputs)).reshape(1, *grid, -1)
+    def _rows(self, inputs: Floats, cells: Ints) -> Floats:
         with torch.no_grad():
-            return self.network.describe(inputs, torch.arange(len(table.base)).reshape(1, *grid))
+            return self.network.describe(torch.from_numpy(inputs), torch.from_numpy(cells)).numpy()
 
     def _addition(self, table: Table, grid: tuple[int, int]) -> Floats:
-        rows = self._described(table, grid)
+        rows = torch.from_numpy(self._grid_rows(table, grid))
         with torch.no_grad():
             return np.asarray(self.network(rows if self.on_tiles else rows.flatten(0, 2)).numpy()).ravel()
 
-    def _opened(self, part: Part, table: Table, grid: tuple[int, int], cells: Ints) -> Part:
-        inputs = self._described(table, grid).flatten(0, 2).numpy()[cells]
+    def _opened(self, part: Part) -> Part:
         names = [f"place_{n}" for n in range(self.settings.embedding)]
-        names += [f"surroundings_{n}" for n in range(inputs.shape[1] - len(part.names) - len(names))]
+        names += [f"surroundings_{n}" for n in range(part.inputs.shape[1] - len(part.names) - len(names))]
         categories = part.categories + [NEIGHBOURS] * len(names)
-        return replace(
-            part, names=part.names + names, categories=categories, inputs=inputs, network=self.network
-        )
+        return replace(part, names=part.names + names, categories=categories, network=self.network)
 
     def save(self, folder: Path) -> None:
         super().save(folder)
         structure = {"columns": self.network.columns._asdict(), "cells": len(self.network.place)}
-        (folder / _STRUCTURE).write_text(json.dumps(structure), encoding="utf-8")
+        save_json(folder, "network", structure)
         for name, weights in (("weights", self.network.state_dict()), ("checkpoint", self._checkpoint)):
             save_arrays(folder, name, {key: tensor.numpy() for key, tensor in weights.items()})
 
     def load(self, folder: Path) -> None:
         super().load(folder)
-        structure = json.loads((folder / _STRUCTURE).read_bytes())
+        structure = load_json(folder, "network")
         weights, self._checkpoint = (
             {key: torch.tensor(array) for key, array in load_arrays(folder, name).items()}
             for name in ("weights", "checkpoint")

@@ -21,13 +21,13 @@ LAYER_CATEGORIES = {"building": "buildings", "landuse": "land use", "poi": "land
 class Part:
     """One model's share of a forecast, which is the sum of `weight * forecast(inputs)` over its parts."""
 
-    name: str
-    weight: float
     names: list[str]
     categories: list[str]
     inputs: Floats  # (cells, names)
+    background: Floats  # (rows, names): a sample of the cells and hours that it was trained on
     slopes: Floats  # (names,)
     link: Callable[[Floats], Floats]  # from a score to the data's unit
+    weight: float = 1.0
     network: "Callable[[Tensor], Tensor] | None" = None
     booster: "Booster | None" = None
 

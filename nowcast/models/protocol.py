@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from nowcast.arrays import Floats, Ints
+from nowcast.arrays import Floats
 from nowcast.models.history import History
 from nowcast.models.parts import Part
 from nowcast.models.settings import Settings
@@ -32,8 +32,8 @@ class Forecaster:
         """(draws, cells): joint samples of the next hour, from a family that can generate them."""
         return None
 
-    def parts(self, history: History, cells: Ints) -> list[Part]:
-        """The next hour's forecast of `cells` as functions of named inputs, where it is one."""
+    def parts(self, history: History) -> list[Part]:
+        """The next hour's forecast as functions of named inputs, where it is one."""
         return []
 
     def save(self, folder: Path) -> None:

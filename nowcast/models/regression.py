@@ -19,7 +19,7 @@ def shrinkage(inputs: Floats, error: Floats, weights: Floats) -> tuple[float, Fl
     return typical, typical * np.sqrt(np.average(inputs**2, axis=0, weights=weights) + 1e-6)
 
 
-def fit_slopes(inputs: Floats, base: Floats, truth: Floats, prior: Floats, ridge: float) -> Floats:
+def fit_slopes(inputs: Floats, base: Floats, truth: Floats, prior: Floats, ridge: Floats | float) -> Floats:
     """Least absolute error of `base + inputs @ slopes`, by reweighted least squares, shrunk to `prior`."""
     rows = np.random.default_rng(0).permutation(len(truth))[:_MAX_ROWS]
     inputs, truth = inputs[rows].astype(float), truth[rows]
@@ -30,5 +30,5 @@ def fit_slopes(inputs: Floats, base: Floats, truth: Floats, prior: Floats, ridge
     for _ in range(_ROUNDS):
         weights = size / np.maximum(abs(target - inputs @ change), 0.3 * typical)
         weighted = inputs.T * (weights / weights.sum())
-        change = np.linalg.solve(weighted @ inputs + ridge * np.diag(penalty), weighted @ target)
+        change = np.linalg.solve(weighted @ inputs + np.diag(ridge * penalty), weighted @ target)
     return np.asarray(prior + change, np.float32)

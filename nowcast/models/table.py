@@ -19,7 +19,7 @@ class Family(NamedTuple):
     paper: Settings = Settings(paper=True)
 
 
-_CA = Settings(paper=True, steps=0, embedding=0, loss="squared", updates=1500, batch=256)
+_CA = Settings(paper=True, steps=0, embedding=0, loss="squared", updates=3000, batch=256)
 _BI_LSTM = replace(_CA, hidden=64, layers=2, head=(), batch=128)
 _GRIDS = replace(_CA, radius=0, context=False, head=())
 _CONVLSTM = replace(_GRIDS, steps=5, day_before=True, hidden=40, layers=3, recurrent_dropout=0.2)
@@ -46,7 +46,7 @@ FAMILIES = {
         "gan",
         "Gan",
         Settings(head=(96, 32, 16), updates=4000, batch=768, seed=2),
-        replace(_GRIDS, steps=1, district=3, updates=2000, batch=32 * 9, rate=1e-3),
+        replace(_GRIDS, steps=1, district=3, updates=2000, batch=32 * 9),
     ),
     ENSEMBLE: Family("ensemble", "Ensemble"),
 }

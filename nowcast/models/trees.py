@@ -7,8 +7,8 @@ from typing import Any
 import lightgbm
 import numpy as np
 
-from nowcast.arrays import Floats, Ints
-from nowcast.models.learner import Learner, is_citywide, scarcity, typical_error
+from nowcast.arrays import Floats
+from nowcast.models.learner import Learner
 from nowcast.models.lessons import Lessons, Table
 from nowcast.models.parts import Part
 from nowcast.models.protocol import Forecaster
@@ -42,7 +42,7 @@ class Trees(Learner):
             return common | {"objective": "l2"}
         return common | {
             "objective": "huber",
-            "alpha": 0.7 * typical_error(lessons),
+            "alpha": 0.7 * lessons.typical_error,
             "boost_from_average": False,
             "metric": "l1",
             "min_data_in_leaf": 60,
@@ -58,8 +58,8 @@ class Trees(Learner):
         if self.settings.paper:
             return lightgbm.Dataset(inputs, truth, reference=training)
         if training is None:
-            citywide = is_citywide(lessons)
-            jitter = inputs[:, citywide].std(axis=0) * scarcity(lessons)
+            citywide = lessons.columns.is_citywide
+            jitter = inputs[:, citywide].std(axis=0) * lessons.scarcity
             inputs[:, citywide] += jitter * random.standard_normal((len(rows), len(jitter)), np.float32)
         weights = np.exp((base + truth) / 2)
         return lightgbm.Dataset(inputs, truth - base, weight=weights / weights.mean(), reference=training)
@@ -70,7 +70,7 @@ class Trees(Learner):
             addition[seen] = self._booster.predict(table.inputs[seen])
         return addition
 
-    def _opened(self, part: Part, table: Table, grid: tuple[int, int], cells: Ints) -> Part:
+    def _opened(self, part: Part) -> Part:
         return replace(part, booster=self._booster)
 
     def save(self, folder: Path) -> None:

@@ -13,7 +13,7 @@ from nowcast.cli.main import app
 from nowcast.context.layer_store import write_layers
 from nowcast.errors import NowcastError
 from nowcast.evaluation.attribution import BASE, Attributor
-from nowcast.evaluation.explain import GROUPS, HiddenCell, explain_cell, rank_inputs
+from nowcast.evaluation.explain import GROUPS, HiddenCell, explain_cell, rank_trained
 from nowcast.frames.derive import Frames
 from nowcast.frames.ingest import ingest
 from nowcast.hours import time_of
@@ -27,12 +27,12 @@ INPUTS = np.random.default_rng(0).normal(size=(300, 3)).astype(np.float32)
 
 
 def part(**fields):
-    plain = Part("test", 1, ["a", "b", "unused"], ["history"] * 3, INPUTS, np.zeros(3), lambda score: score)
+    plain = Part(["a", "b", "unused"], ["history"] * 3, INPUTS, INPUTS, np.zeros(3), lambda score: score)
     return replace(plain, **fields)
 
 
 def contributions(one, rows=5, draws=64):
-    return Attributor([one]).attribute([replace(one, inputs=one.inputs[:rows])], draws)
+    return Attributor([one]).attribute([one.inputs[:rows]], draws)
 
 
 def test_on_an_lstm_contributions_add_up_and_an_unused_input_gets_none():
@@ -96,7 +96,7 @@ def test_a_cells_contributions_add_up_to_the_issued_forecast(frames, name, monke
             assert found.base + sum(entry["contribution"] for entry in entries) == pytest.approx(
                 found.forecast
             )
-    ranking = rank_inputs(model, history, 24)
+    ranking = rank_trained(model, history)
     assert {entry["name"] for entry in ranking.categories} == set(GROUPS)
     assert sum(ranking.metrics()[f"shap_{group}"] for group in set(GROUPS.values())) == pytest.approx(1)
     json.dumps([found.as_dict(), ranking.as_dict()], allow_nan=False)

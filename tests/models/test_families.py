@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 from nowcast.errors import NowcastError
+from nowcast.models import features
 from nowcast.models.model import fit_model, load_model
 from nowcast.models.scores import Scores
 from nowcast.models.table import FAMILIES, MEMBERS, check_name, settings_of
@@ -65,13 +66,26 @@ def test_a_day_ahead_is_no_worse_than_the_usual(fitted, history, training):
 @pytest.mark.parametrize("name", [*SERVED, "ca-lstm:paper:updates=100", "ca-lightgbm:paper:updates=100"])
 def test_the_parts_add_up_to_the_forecast(name, fitted, training):
     cells = np.array([3, 7, 19])
-    parts = fitted(name).parts(training, cells)
+    parts = fitted(name).forecaster.parts(training)
     expected = fitted(name).issuer().issue(training, 1).value[0].ravel()[cells]
     np.testing.assert_allclose(
-        sum(part.weight * part.forecast(part.inputs) for part in parts), expected, rtol=1e-4
+        sum(part.weight * part.forecast(part.inputs[cells]) for part in parts), expected, rtol=1e-4
     )
     categories = dict(zip(parts[0].names, parts[0].categories, strict=True))
     assert (categories["poi_food"], categories["road_primary"]) == ("land use", "roads")
+
+
+def test_a_saved_model_outlives_a_change_of_its_familys_settings_and_inputs(
+    fitted, training, tmp_path, monkeypatch
+):
+    fitted("ca-lstm").save(tmp_path)
+    family, own_inputs = FAMILIES["ca-lstm"], features._own_inputs
+    monkeypatch.setitem(
+        FAMILIES, "ca-lstm", family._replace(served=replace(family.served, hidden=4, steps=6))
+    )
+    monkeypatch.setattr(features, "_own_inputs", lambda window: {"new": window.slow} | own_inputs(window))
+    then, now = (one.issuer().issue(training, 3).value for one in (fitted("ca-lstm"), load_model(tmp_path)))
+    np.testing.assert_array_equal(now, then)
 
 
 def test_a_model_keeps_the_layers_that_it_was_trained_with(fitted, training):
