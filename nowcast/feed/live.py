@@ -50,7 +50,6 @@ class Live:
         self._work_on(RollingForecast(frames))
         self._stored = frames.store.counts.closed_hours()
         self._heartbeat: Heartbeat | None = None
-        self._calendar_stamp = self._stamp_calendar()
         said = frames.store.forecasts.read(self._stored.stop)
         self._outdated = said is not None and not fits(said, frames)  # the coming day's forecast
         self.last: int | None = None  # the latest closed hour that has been dealt with
@@ -89,9 +88,7 @@ class Live:
 
     def look_around(self) -> None:
         """Take in what no message tells of: frames from files, a new calibration, an edited calendar."""
-        if (stamp := self._stamp_calendar()) != self._calendar_stamp:
-            self._calendar_stamp = stamp
-            self.recent.reread_calendar()
+        self.recent.follow_calendar()
         seen, self._stored = self._stored, self._frames.store.counts.closed_hours()
         if not seen or seen != self._stored:
             return  # the store is still being written
@@ -227,7 +224,3 @@ class Live:
 
     def _now(self) -> datetime:
         return datetime.fromtimestamp(self._clock(), UTC)
-
-    def _stamp_calendar(self) -> int | None:
-        path = self._frames.city.events.file
-        return path.stat().st_mtime_ns if path and path.exists() else None

@@ -29,10 +29,10 @@ class Preview:
         # Put back only at the end, so that a failure on the way starts afresh.
         rolling, self._rolling = self._rolling or RollingForecast(frames), None
         recent, models = rolling.recent, rolling.models
-        revised, before, champion = recent.revise(), recent.history, models.champion
-        history = before if before and before.end == closed.stop else recent.advance(closed[-1])
+        before, champion = recent.history, models.champion
+        history = recent.before(closed.stop)
         models.follow(shadow=False)
-        if revised or history is not before or models.champion is not champion:
+        if history is not before or models.champion is not champion:
             forecast = rolling.issue(history, MAX_HORIZON)
             self.reader.forecasts.show(replace(forecast, flags=(*forecast.flags, "preview")))
         self._rolling = rolling

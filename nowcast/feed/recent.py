@@ -20,7 +20,7 @@ class Recent:
 
     def __init__(self, frames: Frames) -> None:
         self._frames = frames
-        self._periods = read_periods(frames.city)
+        self._calendar_stamp, self._periods = self._stamp_calendar(), read_periods(frames.city)
         self._versions = Versions(frames)
         self._read_at: dict[int, str] = {}  # the version of each hour that was read
         self.history: History | None = None
@@ -32,6 +32,12 @@ class Recent:
         if old is None or not old.start <= closed <= old.end + LOOKBACK_HOURS or closed < old.end - DAY_HOURS:
             return self.reload(closed)
         return self._extend(old.until(min(closed, old.end)), closed)
+
+    def before(self, hour: int) -> History:
+        """The history up to `hour`: the same object as last time, unless something in it has changed."""
+        self.follow_calendar()
+        self.revise()
+        return self.history if self.history and self.history.end == hour else self.advance(hour - 1)
 
     def reload(self, closed: int) -> History:
         first = max(stored_hours(self._frames).start, closed + 1 - LOOKBACK_HOURS)
@@ -63,8 +69,11 @@ class Recent:
         bad = self._periods.bad(range(hour, hour + 1)).get(hour, False)
         return replace(history, running=np.where(bad, np.nan, frame.slots[:seen]).astype(np.float32))
 
-    def reread_calendar(self) -> None:
+    def follow_calendar(self) -> None:
         """Take in an edited calendar file. While it has a mistake, the last good one stays in force."""
+        seen, self._calendar_stamp = self._calendar_stamp, self._stamp_calendar()
+        if seen == self._calendar_stamp:
+            return
         try:
             self._periods, self.calendar_fault = read_periods(self._frames.city), None
         except (NowcastError, OSError) as error:
@@ -73,6 +82,10 @@ class Recent:
             return
         if self.history:
             self.reload(self.history.end - 1)
+
+    def _stamp_calendar(self) -> int | None:
+        path = self._frames.city.events.file
+        return path.stat().st_mtime_ns if path and path.exists() else None
 
     def _extend(self, kept: History, closed: int) -> History:
         new = self._load(range(kept.end, closed + 1))

@@ -21,7 +21,7 @@ from nowcast.web import schemas
 from nowcast.web.site import SLOW, Site, TheSite, When
 
 if TYPE_CHECKING:
-    from nowcast.models.model import Model
+    from nowcast.feed.explanations import Explanations
 
 router = APIRouter()
 MAX_SCORED_HOURS = 32 * DAY_HOURS
@@ -81,20 +81,16 @@ def explanation(site: TheSite, row: int, col: int, time: When = None) -> dict[st
     forecast = site.reader.forecast((site.hour(time, site.closed().stop), 0))
     if forecast.hidden[0, row, col]:
         raise NotFoundError(f"Cell {row}, {col} is hidden at that hour, so its forecast is not explained.")
-    from nowcast.evaluation.explain import explain_cell
-
-    version = forecast.model_version
-    model = _model(site, version) if version.isdigit() else forecast.model
-    explained = explain_cell(site.history, model, row, col, forecast.hour).as_dict()
-    about = {"issued": time_of(forecast.hour), "model_version": version, "flags": forecast.flags}
-    return {**explained, **about, "stale": site.why_stale() is not None}
+    explained = _explanations(site).of(forecast, row, col).as_dict()
+    about = {"issued": time_of(forecast.hour), "model_version": forecast.model_version}
+    return {**explained, **about, "flags": forecast.flags, "stale": site.why_stale() is not None}
 
 
-@lru_cache(2)
-def _model(site: Site, version: str) -> "Model":
-    from nowcast.lifecycle.registry import Registry
+@lru_cache(1)
+def _explanations(site: Site) -> "Explanations":
+    from nowcast.feed.explanations import Explanations
 
-    return Registry(site.city).load(version).model
+    return Explanations(site.reader.frames, site.reader.archive)
 
 
 @router.get(

@@ -10,11 +10,9 @@ from fastapi import Depends, Query, Request, Response
 
 from nowcast.city.file import City
 from nowcast.errors import NowcastError
-from nowcast.feed.archive import ArchivedFrames
 from nowcast.feed.messages import Message, encode, issue_fields
 from nowcast.feed.ranges import Time, hours_between, parse_time
 from nowcast.feed.reader import NotFoundError, Reader
-from nowcast.feed.remembered import RememberedFrames
 from nowcast.frames.derive import Frames
 from nowcast.hours import DAY_HOURS, time_of
 from nowcast.lifecycle.ledger import Ledger
@@ -30,7 +28,6 @@ class Site:
     def __init__(self, city: City, clock: Clock) -> None:
         self.city, self.reader, self.clock = city, Reader(Frames(city)), clock
         self.zones = self.reader.zones  # now, so that a bad file stops the server from starting
-        self.history = ArchivedFrames(RememberedFrames(city), self.reader.archive)  # for slow routes only
         self.slow_turn = asyncio.Lock()
 
     def closed(self) -> range:

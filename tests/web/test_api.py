@@ -180,6 +180,17 @@ def test_a_shown_cells_forecast_is_explained(town):
     )
 
 
+def test_an_explanation_follows_replaced_counts_and_goes_back_in_time(town):
+    get = reader(town.app())
+    first = get("cells/1/1/explanation")
+    assert get("cells/1/1/explanation", time=at(town.now - 1))["time"] == at(town.now - 1)
+    assert get("cells/1/1/explanation") == first
+
+    store_grids(town.city, MONDAY, [2 * town.grid(hour) for hour in range(MONDAY, town.now)], replace=True)
+
+    assert get("cells/1/1/explanation")["forecast"] == pytest.approx(2 * first["forecast"], rel=0.02)
+
+
 def test_files_come_from_the_api_and_leave_nothing_behind(town, monkeypatch, tmp_path):
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
     client = client_of(town.app())
