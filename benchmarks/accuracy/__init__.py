@@ -6,6 +6,7 @@ Parts: a set's name for the served models, `SET:paper`, `SET:mlforecast` and `SE
 
 from argparse import Namespace
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
@@ -59,13 +60,14 @@ class _Trial:
         persistence = self._score("persistence")
         is_reproduced = bool(np.isclose(persistence, data.persistence, rtol=1e-3))
         yield Figure(f"{name}: persistence", persistence, unit, data.persistence, is_reproduced)
-        yield Figure(f"{name}: seasonal", self._score("seasonal"), unit)
+        horizons = (1, 2, 6, 24) if data.test_hours >= _LONG_TEST_HOURS else (2,)
+        plan = Plan(data.test_hours, horizons=max(horizons))
+        usual = self._test("seasonal", plan)
+        yield Figure(f"{name}: seasonal", self._scores["seasonal"], unit)
         for member in MEMBERS:
             yield at_most(f"{name}: {member}, against persistence", self._score(member), unit, persistence)
 
-        horizons = (1, 2, 6, 24) if data.test_hours >= _LONG_TEST_HOURS else (2,)
-        plan = Plan(data.test_hours, horizons=max(horizons), refresh=bool(data.refreshed))
-        tests = self._test(ENSEMBLE, plan)
+        tests = self._test(ENSEMBLE, replace(plan, refresh=bool(data.refreshed)))
         ensemble = self._scores[ENSEMBLE]
         yield at_most(f"{name}: ensemble, against the best peer", ensemble, unit, data.best_peer)
         yield at_most(f"{name}: ensemble, against the target", ensemble, unit, data.target)
@@ -75,9 +77,12 @@ class _Trial:
                 f"{name}: ensemble, over the active cells as papers print it", published, unit, 5.89
             )
         for horizon in horizons:
-            scores = sum((test.by_horizon[horizon] for test in tests), Scores())
+            scores, seasonal = (
+                sum((test.by_horizon[horizon] for test in same), Scores()) for same in (tests, usual)
+            )
             if horizon > 1:
-                yield Figure(f"{name}: ensemble at {horizon} h", getattr(scores, data.score), unit)
+                errors = getattr(scores, data.score), unit, getattr(seasonal, data.score)
+                yield at_most(f"{name}: ensemble at {horizon} h, against seasonal", *errors)
             if data.test_hours >= _LONG_TEST_HOURS:
                 yield _coverage(f"{name}: ensemble's coverage at {horizon} h", scores)
         for seen, linear in enumerate(data.refreshed):

@@ -27,7 +27,7 @@ from nowcast.models.slots import slot_shares
 T = TypeVar("T")
 
 _AGES = np.arange(DAY_HOURS)
-_FADING = (0.6**_AGES + 0.95**_AGES) / 2  # the weight of an error, by its age in hours
+_FADING = 0.75 * 0.6**_AGES + 0.25 * 0.95**_AGES  # the weight of an error, by its age in hours
 _RIDGE, _CORRECTION_RIDGE = 15.0, 3.0
 _REACH_HOURS = PROFILE_DAYS * DAY_HOURS + PAST_HOURS + 1
 _DOUBT_HOURS = 8

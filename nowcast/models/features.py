@@ -14,7 +14,7 @@ from nowcast.models.neighbourhood import Surroundings, footprint
 from nowcast.models.parts import HISTORY, NEIGHBOURS, TIME
 from nowcast.models.profile import comparable_hours, filled, likeness, mean_seen, weighted_mean
 from nowcast.models.settings import Settings
-from nowcast.models.slots import USUAL_SLOT_DAYS, closing_rates, has_slots
+from nowcast.models.slots import USUAL_SLOT_DAYS, closing_rates, has_slots, slot_rates
 
 PAST_HOURS = 12
 _AHEAD = 2  # on other days, the hours after the target are known too
@@ -58,10 +58,9 @@ def departure_table(window: Window, settings: Settings, slot_shares: Floats, nam
     own = _own_inputs(window) | _other_profiles(window)
     shared = _shared_inputs(window) | _oddities(window) if settings.radius else {}
     if len(slot_shares):
-        closing = _closing_slots(window, slot_shares)
-        own |= {f"closing_slots_{count + 1}": values for count, values in enumerate(closing)}
+        own |= _slot_inputs(window, slot_shares)
         if settings.radius:
-            shared["city_closing_slots"] = window.around.city(closing[:2].mean(axis=0))
+            shared["city_closing_slots"] = window.around.city(own["closing_slots_1"])
     events = window.history.events
     time = {
         "event": np.ravel(events.get(window.hour, 0)),
@@ -191,14 +190,18 @@ def _oddities(window: Window) -> dict[str, Floats]:
     }
 
 
-def _closing_slots(window: Window, shares: Floats) -> Floats:
-    """How the last one, two and three slots of the last hour stood to all of it, beyond the city's usual."""
+def _slot_inputs(window: Window, shares: Floats) -> dict[str, Floats]:
+    """How parts of the last hour stood to all of it, beyond the usual. A burst passes; the floor stays."""
     history, counts = window.history, min(3, len(shares))
-    if not has_slots(history, shares):
-        return np.zeros((counts, len(window.slow)), np.float32)
-    nearby = abs(window.sources - window.hour) <= 24 * USUAL_SLOT_DAYS[-1] + 1
-    hours = np.append(window.hour, window.sources[nearby]) - 1
-    rates = closing_rates(history, hours, shares)[:, ::-1][:, :counts]
-    closing = window.log(rates) - window.log(history.at(hours))[:, None]
-    usual = weighted_mean(closing[1:], window.weights[nearby, 1])
-    return np.asarray(closing[0] - window.around.city(usual))
+    parts = np.zeros((counts + len(shares) + 1, len(window.slow)), np.float32)
+    if has_slots(history, shares):
+        nearby = abs(window.sources - window.hour) <= 24 * USUAL_SLOT_DAYS[-1] + 1
+        hours = np.append(window.hour, window.sources[nearby]) - 1
+        closing = closing_rates(history, hours, shares)[:, ::-1][:, :counts]
+        rates = np.concatenate([closing, slot_rates(history, hours, shares)], axis=1)
+        logs = window.log(rates) - window.log(history.at(hours))[:, None]
+        parts = logs[0] - window.around.city(weighted_mean(logs[1:], window.weights[nearby, 1]))
+    inputs = {f"closing_slots_{count + 1}": parts[count] for count in range(counts)}
+    ordered = np.sort(filled(parts[counts:]), axis=0)
+    middle = (ordered[len(shares) // 2] + ordered[(len(shares) + 1) // 2]) / 2
+    return inputs | {"quietest_slot": ordered[0], "middle_slot": middle, "busiest_slot": ordered[-1]}

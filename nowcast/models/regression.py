@@ -10,7 +10,7 @@ _ROUNDS = 5
 
 def importance(forecast: Floats, truth: Floats) -> Floats:
     """Between the original unit's weights, which leave a few busy cells to decide all, and equal ones."""
-    return np.asarray(np.exp(0.6 * forecast + 0.15 * truth))
+    return np.asarray(np.exp(0.45 * forecast + 0.1 * truth))
 
 
 def shrinkage(inputs: Floats, error: Floats, weights: Floats) -> tuple[float, Floats]:

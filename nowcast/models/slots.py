@@ -38,3 +38,9 @@ def closing_rates(history: History, hours: np.ndarray, shares: Floats) -> Floats
     remaining = np.arange(len(shares), 0, -1, dtype=np.float32) / (len(shares) + 1)
     rest = history.at(hours)[:, None] - progress(history.slots_at(hours), shares)
     return np.asarray(rest.clip(min=0) / remaining[:, None])
+
+
+def slot_rates(history: History, hours: np.ndarray, shares: Floats) -> Floats:
+    """(hours, slots + 1, cells): the hourly rate during each slot."""
+    totals = np.concatenate([progress(history.slots_at(hours), shares), history.at(hours)[:, None]], axis=1)
+    return np.asarray(np.diff(totals, axis=1, prepend=np.float32(0)).clip(min=0) * totals.shape[1])
