@@ -1,4 +1,4 @@
-"""Reading polygon files."""
+"""Reading vector files."""
 
 import json
 from pathlib import Path
@@ -16,16 +16,22 @@ def read_polygons(path: Path, crs: str) -> geopandas.GeoDataFrame:
     return as_polygons(path, read_shapes(path), crs)
 
 
-def read_shapes(path: Path) -> geopandas.GeoDataFrame:
-    """Every feature of the file, each with a geometry."""
+def read_features(path: Path, layer: str | None = None) -> geopandas.GeoDataFrame:
+    """Those of `layer`, or of the file's only one. Some may have no geometry."""
     must_exist(path)
     try:
-        shapes = _features(path)
+        shapes = _features(path, layer)
     except (pyogrio.errors.DataSourceError, pyogrio.errors.DataLayerError, ValueError) as error:
-        cause = str(error).split(";")[0].rstrip(".")
+        cause = " ".join(str(error).split(";")[0].split()).rstrip(".")
         raise NowcastError(f"{path} cannot be read as shapes ({cause}); save it as GeoJSON.") from None
     if not isinstance(shapes, geopandas.GeoDataFrame) or shapes.crs is None:
         raise NowcastError(f"{path} has no geometry with a CRS; save it as GeoJSON or GeoPackage.")
+    return shapes
+
+
+def read_shapes(path: Path) -> geopandas.GeoDataFrame:
+    """Every feature of the file, each with a geometry."""
+    shapes = read_features(path)
     if (shapeless := shapes.geometry.array.isna() | shapes.is_empty.to_numpy()).any():
         raise NowcastError(
             f"{path}: feature {shapeless.argmax() + 1} has no readable geometry; correct or remove it."
@@ -38,21 +44,28 @@ def read_shapes(path: Path) -> geopandas.GeoDataFrame:
     return shapes
 
 
-def _features(path: Path) -> geopandas.GeoDataFrame:
+def _features(path: Path, layer: str | None) -> geopandas.GeoDataFrame:
     suffix = path.suffix.lower()
     if suffix in (".parquet", ".geoparquet"):
         return geopandas.read_parquet(path)
-    layers = [name for name, geometry in pyogrio.list_layers(path) if geometry]
-    if len(layers) > 1:
-        raise NowcastError(
-            f"{path} has the layers {', '.join(layers)}; save the one that you mean by itself."
-        )
-    shapes = geopandas.read_file(path, layer=layers[0] if layers else None, on_invalid="fix")
+    shapes = geopandas.read_file(path, layer=layer or _only_layer(path), on_invalid="fix")
     if suffix in (".geojson", ".json"):  # GDAL passes over a malformed feature without a word
         listed = json.loads(path.read_text("utf-8-sig", "replace"), strict=False).get("features", ())
         if len(listed) > len(shapes):
             raise NowcastError(f'{path} has a feature whose type is not "Feature"; correct it.')
     return shapes
+
+
+def _only_layer(path: Path) -> str | None:
+    """Urban Atlas packs the area's boundary and core beside its land use."""
+    layers = [name for name, geometry in pyogrio.list_layers(path) if geometry]
+    names = [name for name in layers if not name.endswith(("_Boundary", "_UrbanCore"))] or layers
+    if len(names) > 1:
+        raise NowcastError(
+            f"{path} has the layers {', '.join(names)}; save the one that you mean by itself, "
+            "or give a map in context.sources its `layer`."
+        )
+    return names[0] if names else None
 
 
 def as_polygons(path: Path, shapes: geopandas.GeoDataFrame, crs: str) -> geopandas.GeoDataFrame:

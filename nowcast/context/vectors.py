@@ -6,10 +6,10 @@ import geopandas
 import numpy as np
 import pandas as pd
 import polars as pl
-import pyogrio
 import shapely
 
 from nowcast.city.layers import Source, Theme
+from nowcast.city.shapes import read_features
 from nowcast.errors import NowcastError
 from nowcast.records.numbers import parse_numbers
 from nowcast.records.tables import read_table
@@ -30,7 +30,9 @@ _TABLES = (".csv", ".csv.gz", ".tsv", ".txt", ".xlsx")
 
 def read_vectors(source: Source) -> geopandas.GeoDataFrame:
     """The columns of `osm.Feature`, in the file's CRS."""
-    shapes = _read_points(source) if source.path.name.lower().endswith(_TABLES) else _read_shapes(source)
+    is_table = source.path.name.lower().endswith(_TABLES)
+    shapes = _read_points(source) if is_table else read_features(source.path, source.layer)
+    shapes = shapes.reset_index(drop=True)
     columns = {str(name).lower(): shapes[name] for name in shapes if name != shapes.geometry.name}
     if source.column and source.column.lower() not in columns:
         raise NowcastError(f"{source.path} has no column {source.column!r}; it has: {', '.join(columns)}.")
@@ -61,33 +63,6 @@ def _themes(shapes: geopandas.GeoDataFrame, columns: dict[str, pd.Series]) -> np
     dimensions[dimensions < 0] = dimensions.max(initial=0)
     themes = ["pois", "roads", "buildings"]
     return np.select([dimensions == 0, dimensions == 1, is_building], themes, "land_use")
-
-
-def _read_shapes(source: Source) -> geopandas.GeoDataFrame:
-    path = source.path
-    try:
-        if path.suffix.lower() in (".parquet", ".geoparquet"):
-            shapes = geopandas.read_parquet(path)
-        else:
-            shapes = geopandas.read_file(path, layer=source.layer or _only_layer(source), on_invalid="fix")
-    except (pyogrio.errors.DataSourceError, pyogrio.errors.DataLayerError, ValueError) as error:
-        reason = " ".join(str(error).split())
-        raise NowcastError(f"{path} cannot be read as a map ({reason}); save it as GeoPackage.") from None
-    if not isinstance(shapes, geopandas.GeoDataFrame) or shapes.crs is None:
-        raise NowcastError(f"{path} has no geometry with a CRS; save it as GeoJSON or GeoPackage.")
-    return shapes.reset_index(drop=True)
-
-
-def _only_layer(source: Source) -> str | None:
-    """Urban Atlas packs the area's boundary and core beside its land use."""
-    layers = [name for name, geometry in pyogrio.list_layers(source.path) if geometry]
-    names = [name for name in layers if not name.endswith(("_Boundary", "_UrbanCore"))] or layers
-    if len(names) > 1:
-        raise NowcastError(
-            f"{source.path} has the layers {', '.join(names)}; list each that you want in the city file's "
-            "context.sources, with its `layer`."
-        )
-    return names[0] if names else None
 
 
 def _read_points(source: Source) -> geopandas.GeoDataFrame:
