@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from nowcast.cli.options import CITY_FILE, CityFile, Models, open_city, split_names
+from nowcast.cli.progress import progress_bar
 from nowcast.errors import NowcastError
 
 if TYPE_CHECKING:
@@ -55,19 +56,22 @@ def backtest(
     width = max(len("model"), *map(len, names))
 
     def tables() -> Iterator[pl.DataFrame]:
-        typer.echo(f"{'model':<{width}}" + "".join(f"{column:>11}" for column in _COLUMNS))
+        print(f"{'model':<{width}}" + "".join(f"{column:>11}" for column in _COLUMNS))
         for test in tests:
-            for hour, said in test.run(fit):
+            report(f"Fitting {test.model}", 0, len(test.hours))
+            for done, (hour, said) in enumerate(test.run(fit), 1):
+                report(f"Testing {test.model}", done, len(test.hours))
                 if out:
                     grids = {name: getattr(said, name)[0] for name in ("value", "lower", "upper")}
                     table = cell_table(hour, frames.hides(said.value[:1], hour)[0], **grids)
                     yield table.select(pl.lit(test.model).alias("model"), pl.all(), unit=pl.lit(frames.unit))
-            typer.echo(f"{test.model:<{width}}" + "".join(f"{_shown(one):>11}" for one in _headline(test)))
+            print(f"{test.model:<{width}}" + "".join(f"{_shown(one):>11}" for one in _headline(test)))
 
-    if out:
-        write_tables(tables(), out)
-    else:
-        list(tables())
+    with progress_bar() as report:
+        if out:
+            write_tables(tables(), out)
+        else:
+            list(tables())
     for test in tests:
         _echo_details(test, frames.city.signalling.slot_minutes)
     if scores:

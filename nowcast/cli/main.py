@@ -9,6 +9,7 @@ import typer
 from nowcast.cli import (
     demo,
     evaluating,
+    explaining,
     founding,
     loading,
     mapping,
@@ -26,7 +27,10 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
-for commands in (demo, founding, starting, loading, operating, publishing, evaluating, mapping, streaming):
+for commands in (
+    *(demo, founding, starting, loading, operating, publishing),
+    *(evaluating, mapping, explaining, streaming),
+):
     app.add_typer(commands.app)
 
 

@@ -1,23 +1,20 @@
-"""Commands for the city's map, and for explaining forecasts."""
+"""Commands for the city's map."""
 
 import json
-from contextlib import suppress
-from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from nowcast.cli.options import CITY_FILE, CityFile, Models, open_city, split_names
+from nowcast.cli.options import CITY_FILE, AsJson, CityFile, open_city
+from nowcast.cli.progress import progress_bar
 from nowcast.errors import NowcastError
 
 if TYPE_CHECKING:
     from nowcast.context.city_map import CityMap
-    from nowcast.models.model import Model
 
 app = typer.Typer()
 
-AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Column = Annotated[str | None, typer.Option(help="The column of a vector file that holds the classes.")]
 
 
@@ -37,9 +34,9 @@ def context(
     if column and not files:
         raise NowcastError("--column goes with a FILE; in context.sources, give the source a `column`.")
     opened = open_city(city)
-    rebuilt = rebuild(
-        opened, [Source(path=path, column=column) for path in files or []] or opened.context.sources
-    )
+    sources = [Source(path=path, column=column) for path in files or []] or opened.context.sources
+    with progress_bar("Making layers"):
+        rebuilt = rebuild(opened, sources)
     typer.echo(_contents(rebuilt.city_map))
     if len(rebuilt.city_map.buildings):
         typer.echo(f"Predicted {rebuilt.predicted:,} building types.")
@@ -87,14 +84,16 @@ def buildings(
         check_building_file(out, files)
     first = Source(path=files[0], column=column, theme="buildings" if column else None)
     sources = [first, *(Source(path=path) for path in files[1:])]
-    city_map = read_map(sources, classes=_with_added(settings.classes, add or []))
+    with progress_bar("Reading the map"):
+        city_map = read_map(sources, classes=_with_added(settings.classes, add or []))
     if not can_learn(city_map.buildings):
         raise NowcastError(
             f"Learning needs {MIN_TYPED} buildings with a known type, of two classes or more, and {files[0]} "
             "has too few; use a larger map, name its column of types with --column, or --add its tags."
         )
-    features = building_features(city_map, outline_px or settings.outline_px)
-    scores = score_types(city_map.buildings, features, grid_search)
+    with progress_bar("Learning building types"):
+        features = building_features(city_map, outline_px or settings.outline_px)
+        scores = score_types(city_map.buildings, features, grid_search)
     counts = {
         "buildings": len(city_map.buildings),
         "unknown": int((city_map.buildings["kind"] == "unknown").sum()),
@@ -105,107 +104,9 @@ def buildings(
         json.dumps(counts | scores, indent=1) if as_json else f"{_contents(city_map)}\n{_table(scores)}"
     )
     if out:
-        write_buildings(fill_types(city_map.buildings, features, grid_search), out)
+        with progress_bar("Predicting"):
+            write_buildings(fill_types(city_map.buildings, features, grid_search), out)
         typer.echo(f"Wrote {out}, with {counts['unknown']:,} predicted types.", err=as_json)
-
-
-@app.command()
-def explain(
-    row: Annotated[int | None, typer.Option(help="With --col: explain this cell's forecast.")] = None,
-    col: Annotated[int | None, typer.Option(help="With --row.")] = None,
-    time: Annotated[
-        str | None, typer.Option(help="The cell's hour, in ISO 8601 with an offset. Default: the next.")
-    ] = None,
-    version: Annotated[
-        str | None, typer.Option(help="A registered version, in place of the champion.")
-    ] = None,
-    top: Annotated[int, typer.Option(min=1, help="How many variables to list.")] = 15,
-    as_json: AsJson = False,
-    city: CityFile = CITY_FILE,
-) -> None:
-    """Rank what moves the forecasts (SHAP), over the city or for one cell."""
-    from nowcast.evaluation.explain import explain_cell, rank_citywide
-    from nowcast.lifecycle.registry import Registry
-
-    if (row is None) != (col is None) or (time and row is None):
-        raise NowcastError("To explain a cell, give both --row and --col.")
-    hour, registry = _hour(time) if time else None, Registry(open_city(city))
-    served = registry.load(version) if version else registry.champion()
-    if served is None:
-        raise NowcastError("There is no champion to explain; run `nowcast train` first.")
-    frames, named = registry.frames, f"{served.model.card.name}, version {served.version}"
-    if row is None or col is None:
-        found = rank_citywide(frames, served.model).as_dict()
-        heading = (
-            f"Mean absolute contribution, in {frames.unit}, to {found['forecasts']:,} forecasts of {named}."
-        )
-    else:
-        found = explain_cell(frames, served.model, row, col, hour).as_dict()
-        heading = (
-            f"Cell ({row}, {col}) at {found['time']}, by {named}: {found['forecast']:,.2f} {frames.unit}.\n"
-            f"That is {found['base']:,.2f} for a typical cell and hour, plus these contributions."
-        )
-    found |= {"model_version": served.version, "unit": frames.unit, "flags": frames.flags}
-    label = "Simulated data. " if frames.city.simulated else ""
-    typer.echo(json.dumps(found, indent=1) if as_json else f"{label}{heading}\n{_rankings(found, top)}")
-
-
-@app.command()
-def report(
-    out: Annotated[Path, typer.Option(help="The HTML file to write.")] = Path("report.html"),
-    models: Models = "persistence,seasonal,ca-lightgbm,ca-lstm",
-    test_hours: Annotated[int, typer.Option(min=1, help="How many of the last hours to test on.")] = 24,
-    days: Annotated[int, typer.Option(min=1, help="How many of the last stored days to use.")] = 35,
-    city: CityFile = CITY_FILE,
-) -> None:
-    """Write one self-contained HTML page on the models and the city."""
-    from nowcast.evaluation.report.page import report
-    from nowcast.inputs import stored_hours
-    from nowcast.lifecycle.registry import Registry
-    from nowcast.models.table import check_name
-
-    if out.suffix.lower() not in (".html", ".htm") or not out.parent.is_dir():
-        raise NowcastError(
-            f"The report cannot be written to {out}; name an .html file in a folder that exists."
-        )
-    names = split_names(models or "")
-    for name in names:
-        check_name(name)
-    registry = Registry(open_city(city))
-
-    def champion() -> "Model | None":
-        served = registry.champion()
-        return served.model if served else None
-
-    hours = stored_hours(registry.frames)[-24 * days :]
-    out.write_text(report(registry.frames, hours, names, test_hours, champion), encoding="utf-8")
-    typer.echo(f"Wrote {out}.")
-
-
-def _hour(time: str) -> int:
-    from nowcast.hours import hour_of
-
-    with suppress(ValueError):
-        if (moment := datetime.fromisoformat(time)).tzinfo:
-            return hour_of(moment)
-    raise NowcastError(f"--time takes ISO 8601 with an offset, such as 2024-02-05T08:00+01:00, not {time!r}.")
-
-
-def _rankings(found: dict[str, Any], top: int) -> str:
-    def line(entry: dict[str, Any]) -> str:
-        start = f"  {entry['name']:<40} {entry.get('category', ''):<14}"
-        if "share" in entry:
-            return f"{start} {entry['importance']:>12,.2f} {entry['share']:>7.1%}"
-        return f"{start} {entry['contribution']:>+12,.2f}"
-
-    lists = {
-        f"Variables (the first {min(top, len(found['variables']))} of {len(found['variables'])})": found[
-            "variables"
-        ][:top],
-        "Categories": found["categories"],
-        "Groups": found["groups"],
-    }
-    return "\n".join("\n".join(["", title, *map(line, entries)]) for title, entries in lists.items())
 
 
 def _with_added(classes: dict[str, tuple[str, ...]], pairs: list[str]) -> dict[str, tuple[str, ...]]:

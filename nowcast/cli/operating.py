@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from nowcast.cli.monitored import MetricsHost, MetricsPort, start_monitor
-from nowcast.cli.options import CITY_FILE, CityFile, Models, open_city, split_names
+from nowcast.cli.options import CITY_FILE, AsJson, CityFile, Models, open_city, split_names
 from nowcast.cli.ports import LOOPBACK
 from nowcast.cli.progress import progress_bar
 
@@ -62,7 +62,7 @@ def unpin(city: CityFile = CITY_FILE) -> None:
 
 @app.command()
 def status(
-    as_json: Annotated[bool, typer.Option("--json", help="Print it as JSON.")] = False,
+    as_json: AsJson = False,
     city: CityFile = CITY_FILE,
 ) -> None:
     """Show how the service stands, what is wrong, and what to do next."""

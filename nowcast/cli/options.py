@@ -11,6 +11,7 @@ if TYPE_CHECKING:
 CITY_FILE = Path("city.toml")
 CityFile = Annotated[Path, typer.Option("--city", "-c", help="The city file.")]
 Out = Annotated[Path, typer.Option(help="The file to write; its extension picks the format.")]
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Models = Annotated[str | None, typer.Option(help="Model names, separated by commas.")]
 
 
