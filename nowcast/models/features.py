@@ -191,17 +191,20 @@ def _oddities(window: Window) -> dict[str, Floats]:
 
 
 def _slot_inputs(window: Window, shares: Floats) -> dict[str, Floats]:
-    """How parts of the last hour stood to all of it, beyond the usual. A burst passes; the floor stays."""
+    """How parts of the last hour stood to all of it. A burst passes; the floor stays.
+
+    Each is taken against the city's usual, so that 0 can stand for an hour without slots.
+    """
     history, counts = window.history, min(3, len(shares))
-    parts = np.zeros((counts + len(shares) + 1, len(window.slow)), np.float32)
-    if has_slots(history, shares):
-        nearby = abs(window.sources - window.hour) <= 24 * USUAL_SLOT_DAYS[-1] + 1
-        hours = np.append(window.hour, window.sources[nearby]) - 1
-        closing = closing_rates(history, hours, shares)[:, ::-1][:, :counts]
-        rates = np.concatenate([closing, slot_rates(history, hours, shares)], axis=1)
-        logs = window.log(rates) - window.log(history.at(hours))[:, None]
-        parts = logs[0] - window.around.city(weighted_mean(logs[1:], window.weights[nearby, 1]))
-    inputs = {f"closing_slots_{count + 1}": parts[count] for count in range(counts)}
-    ordered = np.sort(filled(parts[counts:]), axis=0)
-    middle = (ordered[len(shares) // 2] + ordered[(len(shares) + 1) // 2]) / 2
-    return inputs | {"quietest_slot": ordered[0], "middle_slot": middle, "busiest_slot": ordered[-1]}
+    names = [f"closing_slots_{count + 1}" for count in range(counts)]
+    names += ["quietest_slot", "middle_slot", "busiest_slot"]
+    if not has_slots(history, shares):
+        return dict.fromkeys(names, np.zeros_like(window.slow))
+    nearby = abs(window.sources - window.hour) <= 24 * USUAL_SLOT_DAYS[-1] + 1
+    hours, weights = np.append(window.hour, window.sources[nearby]) - 1, window.weights[nearby, 1]
+    rates = closing_rates(history, hours, shares)[:, ::-1][:, :counts], slot_rates(history, hours, shares)
+    closing, each = (window.log(one) - window.log(history.at(hours))[:, None] for one in rates)
+    ordered = np.sort(each - window.around.city(weighted_mean(each[1:], weights)), axis=1)
+    middle = (ordered[:, len(shares) // 2] + ordered[:, (len(shares) + 1) // 2]) / 2
+    parts = np.concatenate([closing, np.stack([ordered[:, 0], middle, ordered[:, -1]], axis=1)], axis=1)
+    return dict(zip(names, parts[0] - window.around.city(weighted_mean(parts[1:], weights)), strict=True))

@@ -68,3 +68,19 @@ def test_a_planned_event_is_learnt_from_the_earlier_ones():
     planned = replace(history, events={**history.events, history.end: stadium})
     without, with_event = (model.issuer().issue(one, 1).value[0] for one in (history, planned))
     np.testing.assert_allclose(with_event / without, 1 + stadium, rtol=0.2)
+
+
+def test_bursts_in_the_slots_help_the_next_hour_and_do_not_bias_later_ones():
+    calm = simulated_history(336, slots=6)
+    random = np.random.default_rng(1)
+    bursts = random.exponential(0.2, (336, 6, *calm.shape)) * (random.random((336, 6, *calm.shape)) < 0.2)
+    extra = (bursts * calm.values[:, None]).cumsum(axis=1, dtype=np.float32)
+    history = replace(calm, values=calm.values + extra[:, -1], slots=calm.slots + extra[:, :-1])
+    hours, errors = range(history.end - 72, history.end - 24, 2), []
+    for known in (history, replace(history, slots=None)):
+        model = fit_model("ca-lightgbm:updates=100", known.until(hours.start)).forecaster
+        said = np.array([model.predict(known.until(hour), 24) for hour in hours])
+        truth = history.at(np.array(hours)[:, None] + np.arange(24)).reshape(said.shape)
+        errors.append(abs(said - truth).mean(axis=(0, 2, 3)))
+    assert errors[0][0] < errors[1][0]
+    assert errors[0][6:].mean() < 1.03 * errors[1][6:].mean()
