@@ -10,7 +10,8 @@ from prometheus_client import Counter, Gauge
 from nowcast.city.file import City
 from nowcast.frames.windows import Checkpoint
 from nowcast.hours import MINUTE_MS
-from nowcast.monitoring import Monitor, log
+from nowcast.logs import log
+from nowcast.monitoring import Monitor
 from nowcast.records.rejections import Reason
 from nowcast.records.sites import SiteTable
 from streams.batches import read_in_batches

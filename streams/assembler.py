@@ -18,7 +18,8 @@ from nowcast.frames.assembly import Assembled, Assembly, Partial
 from nowcast.frames.derive import Frames
 from nowcast.frames.site_values import SiteReader
 from nowcast.hours import time_of
-from nowcast.monitoring import Monitor, log
+from nowcast.logs import log
+from nowcast.monitoring import Monitor
 from nowcast.records.messages import decode
 from nowcast.records.rejections import Reason
 from nowcast.records.sites import SiteTable

@@ -7,9 +7,10 @@ from pathlib import Path
 import polars as pl
 
 from nowcast.city.file import City
-from nowcast.frames.ingest import Loaded, Report, read_files, unreported
+from nowcast.frames.ingest import Loaded, read_files
 from nowcast.frames.spool import RecordSpool
 from nowcast.hours import HOUR_MS, MINUTE_MS, time_of
+from nowcast.progress import Report, unreported
 from nowcast.records.sites import load_sites
 from streams.clients import Broker
 from streams.counting import first_open_hour

@@ -6,7 +6,8 @@ from abc import ABC, abstractmethod
 import kafka
 
 from nowcast.errors import NowcastError
-from nowcast.monitoring import Monitor, log
+from nowcast.logs import log
+from nowcast.monitoring import Monitor
 
 WAIT_MS = 5000  # for one request to the broker
 _STOP_SECONDS = 10

@@ -11,7 +11,7 @@ import polars as pl
 from nowcast.city.file import City
 from nowcast.errors import NowcastError
 from nowcast.hours import HOUR_MS
-from nowcast.monitoring import log
+from nowcast.logs import log
 from nowcast.records.messages import encode
 from nowcast.records.open_meteo import VARIABLES, from_json
 from nowcast.records.weather import check_weather

@@ -12,7 +12,8 @@ from nowcast.feed.messages import decode_frame
 from nowcast.feed.metrics import WorkerMetrics
 from nowcast.frames.derive import Frames
 from nowcast.hours import hour_of
-from nowcast.monitoring import Monitor, log
+from nowcast.logs import log
+from nowcast.monitoring import Monitor
 from streams.clients import Broker
 from streams.service import Service
 

@@ -9,7 +9,8 @@ from prometheus_client import Counter
 from nowcast import monitoring
 from nowcast.cli.ports import LOOPBACK, free_port
 from nowcast.errors import NowcastError
-from nowcast.monitoring import Monitor, start_logs
+from nowcast.logs import start_logs
+from nowcast.monitoring import Monitor
 
 
 def test_health_follows_the_loop_and_readiness_its_problems():

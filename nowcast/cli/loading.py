@@ -10,9 +10,10 @@ import typer
 from nowcast.cli.options import CITY_FILE, CityFile, open_city
 from nowcast.cli.progress import progress_bar
 from nowcast.errors import NowcastError
+from nowcast.progress import Report
 
 if TYPE_CHECKING:
-    from nowcast.frames.ingest import Loaded, Report
+    from nowcast.frames.ingest import Loaded
 
 app = typer.Typer()
 Files = Annotated[list[Path] | None, typer.Argument(help="Signalling files; they add together.")]
@@ -45,7 +46,7 @@ def replay(files: Files = None, weather: Weather = None, city: CityFile = CITY_F
 
 
 @contextmanager
-def _progress() -> Iterator["Report"]:
+def _progress() -> Iterator[Report]:
     """A bar, on a terminal only, and word of what to do after Ctrl-C."""
     try:
         with progress_bar() as report:

@@ -20,7 +20,8 @@ MetricsPort = Annotated[
 
 
 def start_monitor(service: str, city: "City", host: str, port: int | None) -> "Monitor":
-    from nowcast.monitoring import Monitor, start_logs
+    from nowcast.logs import start_logs
+    from nowcast.monitoring import Monitor
 
     start_logs(service=service, city=city.name)
     monitor = Monitor(service)

@@ -3,14 +3,12 @@
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING
 
-if TYPE_CHECKING:
-    from nowcast.frames.ingest import Report
+from nowcast.progress import Report
 
 
 @contextmanager
-def progress_bar(first_stage: str = "Starting") -> Iterator["Report"]:
+def progress_bar(first_stage: str = "Starting") -> Iterator[Report]:
     """Shown on a terminal only. What is printed meanwhile goes above it."""
     if not sys.stderr.isatty():
         yield lambda _stage, _done, _total: None

@@ -15,8 +15,8 @@ from nowcast.feed.readings import Readings
 from nowcast.feed.sheets import Details, Sheets, forecast_details, forecast_sheets, frame_sheets
 from nowcast.feed.tables import SHAPE_FORMATS, cell_tables, check_format, hourly_rows, replacing, write_tables
 from nowcast.frames.grids import Forecast
-from nowcast.frames.ingest import Report, unreported
 from nowcast.hours import DAY_HOURS
+from nowcast.progress import Report, unreported
 
 if TYPE_CHECKING:
     import geopandas

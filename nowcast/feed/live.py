@@ -20,9 +20,9 @@ from nowcast.frames.derive import Frames
 from nowcast.frames.grids import Forecast
 from nowcast.hours import DAY_HOURS, time_of
 from nowcast.lifecycle.ledger import Heartbeat, Report, summarise
+from nowcast.logs import log
 from nowcast.models.history import History
 from nowcast.models.protocol import MAX_HORIZON
-from nowcast.monitoring import log
 
 DRIFT_SCHEMA = "nowcast.drift/1"
 _HEARTBEAT_INTERVAL = timedelta(seconds=20)

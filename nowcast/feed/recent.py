@@ -9,9 +9,9 @@ from nowcast.feed.versions import Versions
 from nowcast.frames.derive import Frames
 from nowcast.hours import DAY_HOURS
 from nowcast.inputs import load_history, stored_hours
+from nowcast.logs import log
 from nowcast.models.history import LOOKBACK_HOURS, SLOT_LOOKBACK_HOURS, History
 from nowcast.models.protocol import MAX_HORIZON
-from nowcast.monitoring import log
 from nowcast.records.events import read_periods
 
 

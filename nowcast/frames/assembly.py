@@ -16,7 +16,7 @@ from nowcast.frames.counts import KEY, PARTIAL, SPLIT_DEVICES, HourCounts, add, 
 from nowcast.frames.frontier import Frontier
 from nowcast.frames.store import Store
 from nowcast.hours import HOUR_MS, MINUTE_MS, WEEK_HOURS, time_of
-from nowcast.monitoring import log
+from nowcast.logs import log
 
 _FOLDER = "partials"
 _KEPT_HOURS = WEEK_HOURS  # how long the others' counts wait for a partition that seals nothing

@@ -3,7 +3,7 @@
 import itertools
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
@@ -20,16 +20,11 @@ from nowcast.frames.store import Store
 from nowcast.frames.tallies import new_tally, without_ids
 from nowcast.hours import time_of
 from nowcast.parallel import in_parallel
+from nowcast.progress import Report, unreported
 from nowcast.records.rejections import Reason, Rejected
 from nowcast.records.signalling import read_signalling
 from nowcast.records.sites import load_sites
 from nowcast.records.weather import read_weather
-
-Report = Callable[[str, int, int | None], None]  # what is being done, how much of it is, and out of how much
-
-
-def unreported(stage: str, done: int, total: int | None) -> None:
-    pass
 
 
 @dataclass

@@ -28,8 +28,8 @@ from nowcast.hours import hour_of, time_of
 from nowcast.lifecycle.ledger import Standing
 from nowcast.lifecycle.location import local_artifacts_uri, local_uri, named_uri
 from nowcast.lifecycle.package import basis_of, misfit, pack, unpack, verify
+from nowcast.logs import hide_secrets
 from nowcast.models.model import Model
-from nowcast.monitoring import hide_secrets
 
 CHAMPION, CHALLENGER = "champion", "challenger"
 # Tags of the registered model. A champion other than the gate's own choice is a person's: that is the pin.

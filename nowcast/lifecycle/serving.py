@@ -16,10 +16,10 @@ from nowcast.lifecycle.aliases import note_reign
 from nowcast.lifecycle.ledger import Standing
 from nowcast.lifecycle.package import RefusedError, unpack
 from nowcast.lifecycle.registry import Registry, RegistryError
+from nowcast.logs import log
 from nowcast.models.history import History
 from nowcast.models.issuer import Issuer, Prediction
 from nowcast.models.model import Model
-from nowcast.monitoring import log
 
 _COPY = "champion.zip"
 _RETRY_SECONDS = 60

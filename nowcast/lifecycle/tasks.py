@@ -5,9 +5,9 @@ from nowcast.lifecycle import gate
 from nowcast.lifecycle.aliases import note_reign
 from nowcast.lifecycle.registry import Registry
 from nowcast.lifecycle.training import has_cooled_down, start_cooldown
+from nowcast.logs import log
 from nowcast.models.model import MIN_TRAINING_HOURS
 from nowcast.models.table import check_name
-from nowcast.monitoring import log
 
 
 def review(city: City) -> bool:

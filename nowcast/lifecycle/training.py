@@ -9,8 +9,6 @@ from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
-import numpy as np
-
 from nowcast.city.file import City
 from nowcast.errors import NowcastError
 from nowcast.evaluation.explain import rank_trained
@@ -21,10 +19,10 @@ from nowcast.lifecycle import gate
 from nowcast.lifecycle.aliases import ROLLED_BACK
 from nowcast.lifecycle.plots import plot_fit
 from nowcast.lifecycle.registry import Registered, Registry, RegistryError, Version
+from nowcast.logs import log
 from nowcast.models.history import History
-from nowcast.models.model import MIN_TRAINING_HOURS, Model, fit_model
+from nowcast.models.model import Model, fit_model, validation_hours_of
 from nowcast.models.table import ENSEMBLE, MEMBERS, check_name
-from nowcast.monitoring import log
 
 _LAST_CUTOFF = "last_training_hour"
 
@@ -40,12 +38,7 @@ class Round:
 
     def check(self) -> None:
         """Say once, rather than for every family, that there is too little to learn from."""
-        observed = int(np.isfinite(self._history.values).any(axis=(1, 2)).sum())
-        if observed < MIN_TRAINING_HOURS:
-            raise NowcastError(
-                f"Training needs {MIN_TRAINING_HOURS} hours of frames (three days), "
-                f"and there are {observed}; ingest more first."
-            )
+        validation_hours_of(self._history)
 
     def fit(self, name: str) -> Registered:
         """A second call registers nothing more."""

@@ -81,7 +81,7 @@ def fit_model(
 ) -> Model:
     """Start from `previous` where it suits. The ensemble blends `members`, or else fits its own."""
     forecaster = create(name)
-    hours = _validation_hours(history)
+    hours = validation_hours_of(history)
     validation_hours = history.end - hours[0]
     if isinstance(forecaster, Ensemble):
         members = members or [fit_model(member, history) for member in MEMBERS]
@@ -107,7 +107,8 @@ def fit_model(
     return Model(card, forecaster, intervals, refresher, held_out if name in MEMBERS else {})
 
 
-def _validation_hours(history: History) -> list[int]:
+def validation_hours_of(history: History) -> list[int]:
+    """The hours to hold out. A history that is too short to train on is refused."""
     observed = history.start + np.flatnonzero(np.isfinite(history.values).any(axis=(1, 2)))
     if len(observed) < MIN_TRAINING_HOURS:
         raise NowcastError(

@@ -45,7 +45,7 @@ class SiteTable:
 
     def refresh(self) -> bool:
         """Whether there is a new version. While the file cannot be read, the old one stays."""
-        from nowcast.monitoring import log
+        from nowcast.logs import log
 
         stamp, before = self._file_stamp(), self.sites
         if stamp == self._stamp or (stamp and abs(time.time_ns() - stamp[0]) < _BEING_WRITTEN_NS):

@@ -20,7 +20,8 @@ from nowcast.feed.messages import Message
 from nowcast.feed.people import is_recalibrated
 from nowcast.feed.preview import Preview
 from nowcast.feed.reader import SERIES_FORECAST_HOURS, NotFoundError
-from nowcast.monitoring import Monitor, log
+from nowcast.logs import log
+from nowcast.monitoring import Monitor
 from nowcast.web import backdrop, grids, places, service
 from nowcast.web.guard import Guard
 from nowcast.web.site import Clock, Site

@@ -14,7 +14,7 @@ from nowcast.cli.stack.plan import Plan
 from nowcast.cli.stack.prometheus import webhook_of
 from nowcast.cli.stack.supervisor import Program, Supervisor
 from nowcast.errors import NowcastError
-from nowcast.monitoring import hide_secrets
+from nowcast.logs import hide_secrets
 
 _START_SECONDS = 300
 _START_TRIES = 2
