@@ -146,7 +146,8 @@ class Files:
         compression: Literal["zstd", "lz4"] = "zstd",
     ) -> None:
         types = list(zip(table.columns, table.dtypes, strict=True))
-        arrow, buffer = pyarrow.table(table), pyarrow.BufferOutputStream()
+        arrow = pyarrow.RecordBatchReader.from_stream(table).read_all()  # `pyarrow.table` would load pandas
+        buffer = pyarrow.BufferOutputStream()
         whole = [column for column, kind in types if kind.is_integer() or kind.is_temporal()]
         with parquet.ParquetWriter(
             buffer,
