@@ -63,7 +63,7 @@ class Aggregator(Service, kafka.ConsumerRebalanceListener):  # type: ignore[misc
     def step(self) -> None:
         if not self._join_group():
             return
-        polled = self.consumer.poll(timeout_ms=300)
+        polled = self.poll(timeout_ms=300)
         if self._table.refresh():
             # The open hours are counted again. Sites that have just been removed keep their records.
             self._sites = self._table.sites.including(self._sites.ids, self._sites)

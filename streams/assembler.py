@@ -71,7 +71,7 @@ class Assembler(Service):
         super().run()
 
     def step(self) -> None:
-        polled = self.consumer.poll(timeout_ms=0 if self._assembly.due() else 300)
+        polled = self.poll(timeout_ms=0 if self._assembly.due() else 300)
         if self._table.refresh():
             self._assembly.use(self._table.sites)
         for source, messages in polled.items():

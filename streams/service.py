@@ -1,7 +1,9 @@
 """The shape of a long-running service."""
 
 import signal
+import time
 from abc import ABC, abstractmethod
+from typing import Any
 
 import kafka
 
@@ -49,6 +51,15 @@ class Service(ABC):
     @abstractmethod
     def step(self) -> None:
         """Poll once, and do all that follows from it."""
+
+    def poll(self, timeout_ms: int, max_records: int | None = None) -> dict[kafka.TopicPartition, list[Any]]:
+        """Nothing, while the broker is away. kafka-python mostly waits for it, but sometimes raises."""
+        try:
+            return dict(self.consumer.poll(timeout_ms=timeout_ms, max_records=max_records))
+        except PASSING_ERRORS as error:
+            log.warning("A poll has to wait.", cause=type(error).__name__)
+            time.sleep(timeout_ms / 1000)
+            return {}
 
     def commit(self, offsets: dict[kafka.TopicPartition, kafka.OffsetAndMetadata] | None = None) -> bool:
         """Whether it worked. If not, a later commit makes up for it, or the messages are read again."""

@@ -76,7 +76,7 @@ class Worker(Service):
         notices: list[_Notice] = []
         unread = 0
         while len(notices) < _BATCH:
-            messages = self.consumer.poll(timeout_ms=200, max_records=_BATCH).get(self._partition)
+            messages = self.poll(timeout_ms=200, max_records=_BATCH).get(self._partition)
             if not messages:
                 break
             notices += filter(None, map(_read, messages))

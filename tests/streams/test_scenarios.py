@@ -4,7 +4,9 @@ import json
 import os
 import time
 from pathlib import Path
+from unittest import mock
 
+import kafka
 import numpy as np
 import polars as pl
 import pytest
@@ -254,3 +256,15 @@ def test_weather_comes_by_its_own_topic(pipeline):
     city.run_until(lambda: weather.forecast(hours, at(10))[1, 0] == 6)
     np.testing.assert_array_equal(weather.observed(hours)[:, [0, 2, 7]], [[4, np.nan, 3], [np.nan] * 3])
     assert city.rejected() == {"impossible humidity_pct": 1, "not valid JSON": 1}
+
+
+def test_a_poll_that_finds_the_broker_away_is_tried_again(pipeline):
+    city = pipeline()
+    city.send(row(0, value=3))
+    city.run_until(lambda: city.metric("records_total") == 1)
+    for service in (city.aggregator, city.assembler):
+        with mock.patch.object(service.consumer, "poll", side_effect=kafka.errors.KafkaConnectionError):
+            service.step()
+    city.send(row(0, 30, value=4))
+    city.end()
+    assert city.closed(0).values[0, 0] == 7
