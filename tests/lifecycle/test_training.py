@@ -24,7 +24,7 @@ def test_by_default_every_family_and_their_blend_is_registered_and_loads_as_a_py
     assert forecast_now(town.frames, 1).model_version == "baseline"
     fits = train(town.city, town.city.training.models)
     assert [fit.model.card.name for fit in fits] == [*MEMBERS, "ensemble"]
-    best = min(fits, key=lambda fit: fit.model.card.validation["mae"])
+    best = min(reversed(fits), key=lambda fit: fit.model.card.validation["mae"])  # a tie goes to the newest
     assert forecast_now(town.frames, 1).model_version == best.version
     assert {path.suffix for path in (home / "mlartifacts").rglob("*.*")} <= {
         *(".json", ".safetensors", ".txt", ".yaml", ".png")
