@@ -21,8 +21,8 @@ from nowcast.models.table import ENSEMBLE, MEMBERS, create
 
 FORMAT_VERSION = 1
 MIN_TRAINING_HOURS = 3 * DAY_HOURS
-_LONG_FORECASTS = 5, 14  # validation hours from which every horizon is tried, in a large city and a small one
-_LARGE_CITY_CELLS = 2000
+# Every horizon is tried from this many validation hours: more where that is cheap.
+_FEW_LONG_FORECASTS, _MANY_LONG_FORECASTS, _SMALL_CITY_CELLS = 5, 14, 2000
 
 HeldOut = dict[int, Floats]  # by validation hour: the grids forecast from it, before the model had seen it
 
@@ -90,9 +90,8 @@ def fit_model(
         # A model that has learnt from these validation hours would flatter the scores on them.
         suits = previous and previous.card.end - previous.card.validation_hours <= hours[0]
         forecaster.fit(history, validation_hours, previous.forecaster if previous and suits else None)
-        held_out = _try_out(
-            forecaster, history, hours, _LONG_FORECASTS[history.values[0].size < _LARGE_CITY_CELLS]
-        )
+        long = _MANY_LONG_FORECASTS if history.values[0].size < _SMALL_CITY_CELLS else _FEW_LONG_FORECASTS
+        held_out = _try_out(forecaster, history, hours, long)
         forecaster.refit(history)
 
     scores = _score(held_out, history)
