@@ -4,14 +4,14 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from nowcast.progress import Report
+from nowcast.progress import Report, unreported
 
 
 @contextmanager
 def progress_bar(first_stage: str = "Starting") -> Iterator[Report]:
     """Shown on a terminal only. What is printed meanwhile goes above it."""
     if not sys.stderr.isatty():
-        yield lambda _stage, _done, _total: None
+        yield unreported
         return
     from rich import console, progress
 
