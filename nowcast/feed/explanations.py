@@ -14,17 +14,16 @@ class Explanations:
 
     def __init__(self, frames: Frames, archive: Archive) -> None:
         self._frames, self._recent = frames, Recent(ArchivedFrames(frames, archive))
-        self._version = ""
+        self._issuer = "", ""
         self._model: Model | str = ""
         self._explainer: HourExplainer | None = None
 
     def of(self, forecast: Forecast, row: int, col: int) -> CellExplanation:
         """`forecast` was issued on the hour."""
-        if forecast.model_version != self._version:
-            version, self._explainer = forecast.model_version, None
-            is_registered = version.isdigit()
-            self._model = Registry(self._frames.city).load(version).model if is_registered else forecast.model
-            self._version = version
+        version, name = forecast.model_version, forecast.model  # all baselines share one version
+        if (version, name) != self._issuer:
+            self._model = Registry(self._frames.city).load(version).model if version.isdigit() else name
+            self._issuer, self._explainer = (version, name), None
         history = self._recent.before(hours_before(self._frames, forecast.hour).stop)
         if not (self._explainer and self._explainer.history is history):
             self._explainer = HourExplainer(self._frames, self._model, history)

@@ -191,6 +191,13 @@ def test_an_explanation_follows_replaced_counts_and_goes_back_in_time(town):
     assert get("cells/1/1/explanation")["forecast"] == pytest.approx(2 * first["forecast"], rel=0.02)
 
 
+def test_an_explanation_is_of_the_baseline_that_made_the_forecast(town):
+    get, forecasts = reader(town.app()), Store(town.city).forecasts
+    for name in ("seasonal", "persistence"):
+        forecasts.write(replace(forecasts.read(town.now), model=name))
+        assert get("cells/1/1/explanation")["model"] == name
+
+
 def test_files_come_from_the_api_and_leave_nothing_behind(town, monkeypatch, tmp_path):
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
     client = client_of(town.app())
