@@ -2,6 +2,7 @@
 
 import ipaddress
 import os
+import signal
 import socket
 import threading
 from collections.abc import Iterator
@@ -52,6 +53,8 @@ class Server:
     @contextmanager
     def running(self, app: FastAPI) -> Iterator[None]:
         """Serve from a thread for the length of the block."""
+        # This drops Polars' hook on Ctrl-C, which raises in every thread that is inside a query.
+        signal.signal(signal.SIGINT, signal.getsignal(signal.SIGINT))
         server = _uvicorn(app)
         thread = threading.Thread(target=server.run, args=([self._socket],), name="web", daemon=True)
         thread.start()
