@@ -48,12 +48,19 @@ def _features(path: Path, layer: str | None) -> geopandas.GeoDataFrame:
     suffix = path.suffix.lower()
     if suffix in (".parquet", ".geoparquet"):
         return geopandas.read_parquet(path)
-    shapes = geopandas.read_file(path, layer=layer or _only_layer(path), on_invalid="fix")
-    if suffix in (".geojson", ".json"):  # GDAL passes over a malformed feature without a word
-        listed = json.loads(path.read_text("utf-8-sig", "replace"), strict=False).get("features", ())
-        if len(listed) > len(shapes):
-            raise NowcastError(f'{path} has a feature whose type is not "Feature"; correct it.')
+    if not layer and suffix != ".geojson":  # which has one layer, and would be parsed whole to name it
+        layer = _only_layer(path)
+    shapes = geopandas.read_file(path, layer=layer, on_invalid="fix")
+    if suffix in (".geojson", ".json") and _listed_features(path) > len(shapes):
+        raise NowcastError(f'{path} has a feature whose type is not "Feature"; correct it.')
     return shapes
+
+
+def _listed_features(path: Path) -> int:
+    """GDAL passes over a malformed feature without a word, so they are counted, with nothing else kept."""
+    text = path.read_text("utf-8-sig", "replace")
+    features = json.loads(text, strict=False, parse_float=len, object_hook=lambda one: one.get("features"))
+    return len(features or ())
 
 
 def _only_layer(path: Path) -> str | None:
