@@ -17,3 +17,10 @@ def plain_ids(ids: pl.Series) -> pl.Series:
     is_whole = text.str.contains(r"^[\d.]+[eE]\+\d+$") & (number == number.floor()) & (number < 2**53)
     text = number.cast(pl.Int64, strict=False).cast(pl.String).zip_with(is_whole.fill_null(False), text)
     return ids.replace(distinct, text.str.replace(r"^0*(\d+)(?:[.,](?:00?|0{4,}))?$", "$1"))
+
+
+def without_thousands_marks(ids: pl.Series) -> pl.Series:
+    """Only to explain a mismatch: 1.234 may as well be an area and a cell."""
+    ids = plain_ids(ids)
+    grouped = ids.str.contains(r"^[1-9]\d{0,2}(?:[,.\s'\u2019]\d{3})+$").fill_null(False)
+    return ids.str.replace_all(r"\D", "").zip_with(grouped, ids)

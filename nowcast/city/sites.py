@@ -13,7 +13,7 @@ from nowcast.arrays import Floats, Ints
 from nowcast.city.cache import cached
 from nowcast.city.feeds import Masts
 from nowcast.city.grid import Grid
-from nowcast.city.names import plain_ids
+from nowcast.city.names import plain_ids, without_thousands_marks
 
 if TYPE_CHECKING:
     from scipy import sparse
@@ -57,6 +57,10 @@ class Sites:
         if found.null_count() > ids.null_count():
             found = plain_ids(ids).cast(self._lookup, strict=False)
         return found.to_physical().cast(pl.Int32)
+
+    def differ_by_thousands_marks(self, unknown: pl.Series) -> pl.Series:
+        """Whether each id is in the table but for thousands marks, on either side."""
+        return without_thousands_marks(unknown).is_in(without_thousands_marks(self.ids).implode())
 
     def locate(self, lon: Floats, lat: Floats) -> pl.Series:
         """The position of each point's cell, polygon or nearest mast within range, or else null."""

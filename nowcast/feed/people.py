@@ -6,9 +6,10 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from nowcast.arrays import Floats, Mask
+from nowcast.arrays import Floats, Ints, Mask
 from nowcast.city.file import City
 from nowcast.city.publishing import People
+from nowcast.city.sites import Sites
 from nowcast.errors import NowcastError
 from nowcast.frames.calibration import Calibration, load_calibration
 from nowcast.frames.derive import Frames
@@ -35,13 +36,14 @@ class Fit:
     area_error: float  # the absolute error of the blocks' totals, as a share of all residents
     area_r2: float
     cell_r2: float
+    notes: list[str]  # on the rows of the residents file that were left out
 
 
 def fit_people(city: City) -> Fit:
     """Fit on the last four weeks of gated frames, so that the factors hold no hidden count."""
     if city.people.residents is None:
         raise NowcastError(f"{city.name} has no residents file; name one in people.residents.")
-    residents = read_residents(city, city.people.residents)
+    residents, notes = read_residents(city, city.people.residents)
     frames = Frames(city.model_copy(update={"people": People()}))
     hours = stored_hours(frames)[-_FITTED_DAYS * DAY_HOURS :]
     usual, days = _usual_days(frames, hours)
@@ -57,7 +59,7 @@ def fit_people(city: City) -> Fit:
     workday, day_off = (factor / _rhythm(city, usual, night)).tolist()
     held_out = _hold_out(city, fitted, night[fitted], residents[fitted])
     nights = int(days[:, NIGHT[0]].sum())
-    return Fit(Calibration(workday, day_off), float(factor), int(fitted.sum()), nights, *held_out)
+    return Fit(Calibration(workday, day_off), float(factor), int(fitted.sum()), nights, *held_out, notes)
 
 
 def is_recalibrated(frames: Frames) -> bool:
@@ -65,8 +67,8 @@ def is_recalibrated(frames: Frames) -> bool:
     return load_calibration(frames.city, frames.store.files) != frames.calibration
 
 
-def read_residents(city: City, path: Path) -> Floats:
-    """Each cell's residents, from rows by `site` or by `lon` and `lat`. NaN where the file says nothing."""
+def read_residents(city: City, path: Path) -> tuple[Floats, list[str]]:
+    """Each cell's residents, NaN where the file says nothing, and a note if any rows were left out."""
     by_site = "site" in (name.strip().casefold() for name in column_names(path, ["residents"]))
     numbers = ["residents"] if by_site else ["residents", "lon", "lat"]
     table = pl.concat(read_table(path, [*numbers, *["site"] * by_site], numbers=numbers))
@@ -81,18 +83,39 @@ def read_residents(city: City, path: Path) -> Floats:
         )
     if by_site:
         sites = load_sites(city)
-        at, places, matrix = (
-            sites.positions(table["site"]).fill_null(-1).to_numpy(),
-            len(sites),
-            sites.matrix(city.grid),
-        )
+        at, places, matrix = _positions(path, table["site"], sites), len(sites), sites.matrix(city.grid)
     else:
         at, places, matrix = city.grid.cell_at(*city.grid.project(*place)), city.grid.cells, None
     totals = np.bincount(at[at >= 0], people[at >= 0], places)
     listed = np.bincount(at[at >= 0], minlength=places) > 0
     if matrix is not None:
         totals, listed = matrix @ totals, matrix @ listed.astype(float) > _WHOLE * matrix.sum(axis=1)
-    return np.where(listed, totals, np.nan)
+    notes = []
+    if (lost := at < 0).any():
+        row = int(lost.argmax())
+        fault = f"the unknown site {table['site'][row]!r}" if by_site else "a position outside the grid"
+        example = f"row {row + 1:,} has {fault}"
+        if lost.all():
+            raise NowcastError(
+                f"No row of {path} is in the city ({example}); check it against the city file."
+            )
+        notes.append(
+            f"Left out {lost.sum():,} of the {len(at):,} rows of {path.name}, "
+            f"with {people[lost].sum():,.0f} residents: {example}."
+        )
+    return np.where(listed, totals, np.nan), notes
+
+
+def _positions(path: Path, ids: pl.Series, sites: Sites) -> Ints:
+    """-1 for an unknown site. One that is only misspelt is refused, as the city would lose its residents."""
+    found = sites.positions(ids)
+    unknown = ids.filter(found.is_null())
+    if len(misspelt := unknown.filter(sites.differ_by_thousands_marks(unknown))):
+        raise NowcastError(
+            f"{path}: site {misspelt[0]!r} differs from a site's id only by thousands marks; "
+            "save both files' ids without them."
+        )
+    return found.fill_null(-1).to_numpy()
 
 
 def _usual_days(frames: Frames, hours: range) -> tuple[Floats, Floats]:

@@ -14,7 +14,7 @@ from nowcast.city.names import plain_names
 from nowcast.errors import NowcastError
 from nowcast.hours import DAY_HOURS, HOUR_MS
 from nowcast.records.tables import read_table
-from nowcast.records.times import parse_times
+from nowcast.records.times import parse_times, serial_date_hint
 
 MAX_PERIOD_HOURS = 366 * DAY_HOURS
 _BAD = re.compile(r"bad(?:[ _-](?:data|period))?\s*(?:$|[:(])|outage\b", re.IGNORECASE)
@@ -76,9 +76,9 @@ def _times(path: Path, column: pl.Series, timezone: str) -> list[int | None]:
     wrong = parsed["time"].is_null() & (column.cast(pl.String).str.strip_chars().fill_null("") != "")
     if wrong.any():
         row = wrong.arg_true()[0]
+        fix = serial_date_hint(column[row]) or "; write it like 2024-05-01T19:00+02:00"
         raise NowcastError(
-            f"{path}: row {row + 1} has {column.name} {column[row]!r} ({parsed['reason'][row]}); "
-            "write it like 2024-05-01T19:00+02:00."
+            f"{path}: row {row + 1} has {column.name} {column[row]!r} ({parsed['reason'][row]}){fix}."
         )
     return parsed["time"].to_list()
 

@@ -21,7 +21,7 @@ from nowcast.hours import HOUR_MS
 from nowcast.records import telecom_italia
 from nowcast.records.numbers import parse_numbers
 from nowcast.records.rejections import Reason, Rejected, first_reason, no_reasons
-from nowcast.records.times import parse_times
+from nowcast.records.times import parse_times, serial_date_hint
 
 FUTURE_TOLERANCE_MS = HOUR_MS
 _LARGEST_VALUE = 1e30  # so that no sum of values overflows
@@ -105,10 +105,9 @@ def read_signalling(
                 rejected.take(checked["reason"])
                 firsts = checked.select("reason").with_row_index().drop_nulls().unique("reason", keep="first")
                 for index, reason in firsts.iter_rows():
-                    example = f"{path.name}, row {before + index + 1:,}: {_show(rows[index], city)}"
-                    if reason == Reason.UNKNOWN_SITE:
-                        example += f"; the city's sites run from {sites.ids[0]} to {sites.ids[-1]}"
-                    rejected.examples.setdefault(reason, example)
+                    if reason not in rejected.examples:
+                        example = _show(rows[index], city) + _hint(rows[index], reason, sites)
+                        rejected.examples[reason] = f"{path.name}, row {before + index + 1:,}: {example}"
                 checked = checked.filter(pl.col("reason").is_null())
             before += len(rows)
             yield checked.drop("reason")
@@ -141,6 +140,16 @@ def _read(path: Path, city: City, rejected: Rejected) -> Iterator[pl.DataFrame]:
                 "give their names in signalling.columns."
             )
         yield rows
+
+
+def _hint(row: pl.DataFrame, reason: str, sites: Sites) -> str:
+    if reason == Reason.UNREADABLE_TIME:
+        return serial_date_hint(row["time"][0])
+    if reason != Reason.UNKNOWN_SITE:
+        return ""
+    if sites.differ_by_thousands_marks(row["site"]).any():
+        return "; it differs from a site's id only by thousands marks, so save both files' ids without them"
+    return f"; the city's sites run from {sites.ids[0]} to {sites.ids[-1]}"
 
 
 def _show(row: pl.DataFrame, city: City) -> str:

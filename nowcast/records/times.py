@@ -1,5 +1,7 @@
 """Reading time stamps."""
 
+import re
+
 import polars as pl
 
 from nowcast.records.rejections import Reason, no_reasons
@@ -7,6 +9,7 @@ from nowcast.records.rejections import Reason, no_reasons
 # 1e11 is the year 5138 in seconds and 1973 in milliseconds, so no real stamp can be both.
 _SMALLEST_EPOCH_MS = 1e11
 _EARLIEST_MS, _LATEST_MS = 631_152_000_000, 4_102_444_800_000  # 1990 and 2100
+_SERIAL_DAYS = range(32_874, 73_051)  # the same years, as spreadsheets count
 _ISO = ("%Y-%m-%dT%H:%M:%S%.f", "%Y-%m-%dT%H:%M")
 
 
@@ -38,6 +41,16 @@ def parse_times(column: pl.Series, timezone: str) -> pl.DataFrame:
         .when(~plausible.fill_null(False))
         .then(pl.lit(Reason.UNREADABLE_TIME)),
     )
+
+
+def serial_date_hint(stamp: object) -> str:
+    """What to add to a message about an unreadable stamp.
+
+    A serial date is not read: its day 0 depends on the program, and saving may have rounded off its hour.
+    """
+    days = re.fullmatch(r"\s*(\d{5})(?:[.,]\d+)?\s*", str(stamp))
+    is_serial = days and int(days[1]) in _SERIAL_DAYS
+    return "; that looks like a spreadsheet's serial date, so format the column as dates" if is_serial else ""
 
 
 def _sound_epochs(column: pl.Series) -> pl.Series | None:

@@ -14,7 +14,7 @@ from nowcast.errors import NowcastError
 from nowcast.hours import DAY_HOURS, HOUR_MS
 from nowcast.records.numbers import parse_numbers
 from nowcast.records.rejections import Reason, Rejected, first_reason
-from nowcast.records.times import parse_times
+from nowcast.records.times import parse_times, serial_date_hint
 
 WEATHER_COLUMNS = ("time", "issued", "station", *QUANTITIES)
 _FARTHEST_FORECAST_MS = 366 * DAY_HOURS * HOUR_MS  # 2024020513, read as epoch seconds, is in 2034
@@ -83,7 +83,7 @@ def read_weather(path: Path, timezone: str, rejected: Rejected, now_ms: int | No
     columns = {Reason.UNREADABLE_ISSUE_TIME: "issued", **{why: name for name, why in IMPOSSIBLE.items()}}
     for index, reason in faults.unique("reason", keep="first").iter_rows():
         name = columns.get(reason, "time")
-        rejected.examples.setdefault(
-            reason, f"{path.name}, row {index + 1:,}: {name} {str(rows[name][index])!r}"
-        )
+        field = str(rows[name][index])
+        hint = "" if name in QUANTITIES else serial_date_hint(field)
+        rejected.examples.setdefault(reason, f"{path.name}, row {index + 1:,}: {name} {field!r}{hint}")
     return checked.drop_nulls("time").drop("reason")

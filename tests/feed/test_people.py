@@ -58,12 +58,36 @@ def test_residents_may_be_points():
     lon, lat = city.grid.unproject(*np.meshgrid(*city.grid.centres()))
     rows = (f"{x},{y},{people}" for x, y, people in zip(lon.ravel(), lat.ravel(), HOMES.ravel(), strict=True))
     write_csv(*rows, "0,0,99999", header="lon,lat,residents", path="residents.csv")
-    assert fit_people(city).night_factor == pytest.approx(5)
+    fit = fit_people(city)
+    assert fit.night_factor == pytest.approx(5)
+    assert "99,999 residents: row 17 has a position outside the grid" in fit.notes[0]
+
+
+def test_residents_of_unknown_sites_are_reported_and_do_not_bend_the_factor():
+    city = town()
+    assert fit_people(city).notes == []
+    write_csv("1,100", "two,200", "3,300", "99,1000", header="site,residents", path="residents.csv")
+    fit = fit_people(city)
+    assert (fit.night_factor, fit.cells) == (pytest.approx(5), 2)
+    assert fit.notes == [
+        "Left out 2 of the 4 rows of residents.csv, with 1,200 residents: row 2 has the unknown site 'two'."
+    ]
+
+
+def test_residents_whose_ids_have_thousands_marks_are_refused():
+    write_csv("999,5", '"1,000",5', header="site,residents", path="residents.csv")
+    with pytest.raises(NowcastError, match=r"'1,000' differs .* thousands marks"):
+        fit_people(write_city(rows=40, cols=40, more=RESIDENTS))
 
 
 @pytest.mark.parametrize(
     ("row", "message"),
-    [("1,many", "row 1 has no number"), (",5", "row 1 has no site"), ("999,5", "No cell with")],
+    [
+        ("1,many", "row 1 has no number"),
+        (",5", "row 1 has no site"),
+        ("999,5", "unknown site '999'"),
+        ("1,0", "No cell with"),
+    ],
 )
 def test_a_bad_residents_file_is_refused(row, message):
     city = town()

@@ -18,6 +18,7 @@ from nowcast.frames.derive import Frames
 from nowcast.frames.ingest import ingest
 from nowcast.frames.store import Store
 from nowcast.records import telecom_italia
+from nowcast.records.events import read_periods
 from tests.support.cities import MONDAY, write_city, write_csv
 from tests.support.processes import nowcast
 from tests.support.streams import at
@@ -45,6 +46,32 @@ def test_bad_rows_are_counted_by_reason_and_the_rest_are_kept():
         "no value": 1,
     }
     assert cells(city)[0] == 7
+
+
+@pytest.mark.parametrize(
+    ("mast", "row", "hint"),
+    [
+        ("1234", '2024-02-05T00:00Z,"1,234",1', "thousands marks"),
+        ("1234", "2024-02-05T00:00Z,1\u202f234,1", "thousands marks"),
+        ("1.234", "2024-02-05T00:00Z,1234,1", "thousands marks"),
+        ("1234", "2024-02-05T00:00Z,12.34,1", "sites run from"),
+        ("1234", "45327.5416667,1234,1", "serial date"),
+        ("1234", '"45327,5",1234,1', "serial date"),
+    ],
+)
+def test_a_row_that_a_spreadsheet_has_spoilt_is_rejected_with_that_cause(mast, row, hint):
+    write_csv(f"{mast},9.001,45.154", header="site,lon,lat", path="masts.csv")
+    loaded = ingest(write_city('kind = "activity"\nsites = "masts.csv"'), [write_csv(row)])
+    (example,) = loaded.rejected.examples.values()
+    assert hint in example
+
+
+def test_serial_dates_are_named_in_weather_and_in_the_calendar():
+    path = write_csv("45327.5,3,Fair", header="time,temperature_c,label")
+    city = write_city(more='[events]\nfile = "feed.csv"')
+    assert "serial date" in ingest(city, [], [path]).rejected.examples["unreadable time"]
+    with pytest.raises(NowcastError, match="serial date"):
+        read_periods(city)
 
 
 @pytest.mark.parametrize(("kind", "expected"), [("activity", [60, 0, NAN]), ("presence", [30, NAN, NAN])])
