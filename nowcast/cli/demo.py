@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from nowcast.cli.interrupts import interrupt_only_in_pauses
 from nowcast.cli.ports import LOOPBACK
 from nowcast.errors import NowcastError
 from nowcast.hours import DAY_HOURS, time_of
@@ -92,8 +93,9 @@ def _play(city: "City", server: "Server", hours: int | None, pace: float) -> Non
         typer.echo(f"The map is at {server.url}")
         _train_once(city)
         live.models.follow()
+        pause = interrupt_only_in_pauses()
         for hour in itertools.islice(itertools.count(first), hours):
-            time.sleep(max(pace * (hour - first >= DAY_HOURS), (hour + 1) * 3600 - time.time()))
+            pause(max(pace * (hour - first >= DAY_HOURS), (hour + 1) * 3600 - time.time()))
             backfill(city, simulation, range(hour, hour + 1))
             now = hour + 1
             live.beat()

@@ -18,6 +18,7 @@ from nowcast.cli import (
     starting,
     streaming,
 )
+from nowcast.cli.interrupts import repeat_dropped_interrupt
 from nowcast.errors import NowcastError
 
 app = typer.Typer(
@@ -43,6 +44,7 @@ def _skip_last_collection() -> None:
 def main() -> None:
     gc.set_threshold(50_000)  # large imports spend a tenth of their time in the collector
     atexit.register(_skip_last_collection)
+    sys.unraisablehook = repeat_dropped_interrupt
     try:
         app()
     except (NowcastError, OSError) as error:
