@@ -39,14 +39,16 @@ ByZone = Annotated[bool, Query(description="Zone totals in place of cells; as cs
 @router.get("/frames/{time}", response_model=schemas.Frame)
 def frame(site: TheSite, time: Moment) -> Response:
     """The frame of the hour that holds `time`. `latest` is the last hour that has closed."""
-    closed = site.closed()
+    now, closed = site.clock(), site.closed()
     hour = site.hour(time, closed[-1])
     version = site.reader.archive.versions.of([hour]).get(hour)
     if version is None and hour not in closed:
         raise NotFoundError(
             f"No frame is stored for {time_of(hour).isoformat()}; see /api/status for the last."
         )
-    return Response(_frame_json(site, hour, version, site.is_old(closed.stop)), media_type="application/json")
+    return Response(
+        _frame_json(site, hour, version, site.is_old(now, closed.stop)), media_type="application/json"
+    )
 
 
 @lru_cache(4)

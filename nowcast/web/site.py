@@ -49,17 +49,18 @@ class Site:
             raise NowcastError(f"One request covers up to {most:,} hours, not {len(hours):,}; ask in parts.")
         return hours
 
-    def is_old(self, hour: int, minutes: int = 0) -> bool:
-        return self.clock() / 60 - (hour * 60 + minutes) > self.city.web.stale_after_minutes
+    def is_old(self, now: float, hour: int, minutes: int = 0) -> bool:
+        """Read the clock before the store, as the demo's clock moves by hours."""
+        return now / 60 - (hour * 60 + minutes) > self.city.web.stale_after_minutes
 
     def why_stale(self) -> str | None:
-        closed, issue = self.reader.closed(), self.reader.last_issue()
+        now, closed, issue = self.clock(), self.reader.closed(), self.reader.last_issue()
         limit = self.city.web.stale_after_minutes
         if not closed:
             return "No frames are stored."
-        if self.is_old(closed.stop):
+        if self.is_old(now, closed.stop):
             return f"No hour has closed in the last {limit} minutes."
-        if issue and self.is_old(*issue):
+        if issue and self.is_old(now, *issue):
             return f"No forecast has been issued in the last {limit} minutes."
         return None
 
