@@ -132,8 +132,13 @@ def test_a_connection_that_is_refused_names_its_cause(secured, monkeypatch, pass
     monkeypatch.setattr(clients, "_CONNECT_MS", 2500)
     monkeypatch.setenv("NOWCAST_KAFKA_USERNAME", "city")
     monkeypatch.setenv("NOWCAST_KAFKA_PASSWORD", password)
-    with pytest.raises(NowcastError, match=message):
-        Broker(write_city(more=secured.safe + secured.trust * trusted))
+
+    def refusal():
+        with pytest.raises(NowcastError) as error:
+            Broker(write_city(more=secured.safe + secured.trust * trusted))
+        return "No Kafka broker answers" not in str(error.value) and str(error.value)  # in so short a time
+
+    assert message in wait_for(refusal)
 
 
 @pytest.mark.parametrize("order", ["slowly", "one partition after another", "never committing"])

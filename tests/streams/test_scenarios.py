@@ -38,7 +38,7 @@ def test_a_stamp_far_ahead_is_rejected_and_closes_nothing(pipeline):
     city.run_until(
         lambda: city.metric("records_rejected_total", reason="stamped far from the other rows") == 2
     )
-    assert city.rejected() == {"stamped far from the other rows": 2, "stamped in the future": 1}
+    assert city.rejected(3) == {"stamped far from the other rows": 2, "stamped in the future": 1}
     assert not Store(city.city).counts.closed_hours()
     city.end()
     assert city.closed(10).values[0, 0] == 30
@@ -80,7 +80,7 @@ def test_a_late_record_revises_the_whole_frame_until_the_hour_is_sealed(pipeline
     assert city.closed(10, revision=1).values[0].tolist() == [12, 17, 12]
     city.send(*(row(13, minute) for minute in range(10)), row(10, 30, site=2, value=100))
     city.closed(11)
-    assert (city.rejected(), city.metric("records_late_total")) == ({"late": 1}, 1)
+    assert (city.rejected(1), city.metric("records_late_total")) == ({"late": 1}, 1)
     frames = [
         (one["revision"], one["value"][0]) for one in city.messages("frames") if one["time"][11:13] == "10"
     ]
@@ -255,7 +255,7 @@ def test_weather_comes_by_its_own_topic(pipeline):
     weather, hours = Store(city.city).weather, range(MONDAY + 10, MONDAY + 12)
     city.run_until(lambda: weather.forecast(hours, at(10))[1, 0] == 6)
     np.testing.assert_array_equal(weather.observed(hours)[:, [0, 2, 7]], [[4, np.nan, 3], [np.nan] * 3])
-    assert city.rejected() == {"impossible humidity_pct": 1, "not valid JSON": 1}
+    assert city.rejected(2) == {"impossible humidity_pct": 1, "not valid JSON": 1}
 
 
 def test_a_poll_that_finds_the_broker_away_is_tried_again(pipeline):

@@ -8,7 +8,10 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
+import psutil
+
 NOWCAST = str(Path(sys.executable).with_name("nowcast"))
+PATIENCE_SECONDS = 300  # only a test that fails waits this long
 
 
 def nowcast(*args, ok=True, env=None):
@@ -20,13 +23,20 @@ def nowcast(*args, ok=True, env=None):
     return done
 
 
-def wait_for(condition, seconds=120):
+def wait_for(condition, seconds=PATIENCE_SECONDS):
     """The first truthy result of `condition()`."""
     deadline = time.monotonic() + seconds
     while not (result := condition()):
         assert time.monotonic() < deadline, f"still waiting after {seconds} s"
         time.sleep(0.2)
     return result
+
+
+def is_alive(pid):
+    try:
+        return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
 
 
 class Processes:

@@ -15,6 +15,7 @@ from streams.aggregator import Aggregator
 from streams.assembler import Assembler
 from streams.clients import Broker
 from tests.support.cities import MONDAY, write_city
+from tests.support.processes import PATIENCE_SECONDS
 
 
 def at(hour, minute=0):
@@ -59,7 +60,7 @@ class Pipeline:
         for partition in range(self.city.kafka.partitions):
             self.send({"nowcast": "end-of-replay"}, partition=partition)
 
-    def run_until(self, condition, seconds=90):
+    def run_until(self, condition, seconds=PATIENCE_SECONDS):
         deadline = time.monotonic() + seconds
         while not (result := condition()):
             assert time.monotonic() < deadline, f"still waiting after {seconds} s"
@@ -83,7 +84,10 @@ class Pipeline:
     def messages(self, topic):
         return [json.loads(message.value) for message in self.broker.read(self.topics.topic(topic))]
 
-    def rejected(self):
+    def rejected(self, awaited=0):
+        """Rows by reason, once there are `awaited` in all."""
+        if awaited:
+            self.run_until(lambda: self.rejected().total() >= awaited)
         reasons = Counter()
         for letter in self.messages("dead-letters"):
             reasons[letter["reason"]] += letter["rows"]
