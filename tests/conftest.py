@@ -1,4 +1,5 @@
 import os
+import signal
 from pathlib import Path
 
 import pytest
@@ -10,6 +11,17 @@ from tests.support.kafka import LocalBroker
 from tests.support.processes import Processes
 
 pytest_plugins = ["tests.support.airflow", "tests.support.lifecycle"]
+
+
+def pytest_configure():
+    # A script's background jobs ignore Ctrl-C, and so would every program to which a test sends it.
+    if signal.getsignal(signal.SIGINT) == signal.SIG_IGN:
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+def pytest_collection_modifyitems(items):
+    """By its name, this long test would come near the end, and leave the other worker idle."""
+    items.sort(key=lambda item: item.path.name != "test_end_to_end.py")
 
 
 @pytest.fixture(autouse=True)

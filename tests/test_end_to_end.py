@@ -3,15 +3,14 @@
 import json
 from pathlib import Path
 
-import httpx
 import numpy as np
 import pandas as pd
-from prometheus_client.parser import text_string_to_metric_families
 
 from nowcast.city.file import load_city
 from nowcast.cli.ports import free_port
 from nowcast.frames.store import Store
 from nowcast.lifecycle.registry import Registry
+from tests.support.http import scrape
 from tests.support.processes import nowcast, wait_for
 
 
@@ -43,12 +42,6 @@ def test_milan_from_kafka_to_a_published_forecast(data, broker, processes, airfl
         messages = [json.loads(message.value) for message in broker.read("nowcast.milan-week.forecasts")]
         return [message for message in messages if message["horizon"] == 1]
 
-    def metrics():
-        families = text_string_to_metric_families(httpx.get(f"http://127.0.0.1:{port}/metrics").text)
-        return {
-            (sample.name, *sample.labels.values()): sample.value for one in families for sample in one.samples
-        }
-
     processes.start("aggregate")
     processes.start("assemble")
     processes.start("worker", "--metrics-port", port)
@@ -61,18 +54,14 @@ def test_milan_from_kafka_to_a_published_forecast(data, broker, processes, airfl
     airflow.python("-m", "airflow", "dags", "test", "nowcast-milan-week-retrain")
     assert Registry(city).champion().model.card.name == "ca-lstm"
 
-    wait_for(lambda: metrics()["nowcast_model_version",] == 1)
+    wait_for(lambda: scrape(port)["model_version"] == 1)
     nowcast("replay", "seventh-day.csv")
-    wait_for(
-        lambda: (
-            metrics()["nowcast_forecasts_total",] == 168 and metrics()["nowcast_consumer_lag_messages",] == 0
-        )
-    )
+    wait_for(lambda: scrape(port)["forecasts_total"] == 168 and scrape(port)["consumer_lag_messages"] == 0)
     served = next_hour_forecasts()[144:]
     assert {(one["model"], one["model_version"]) for one in served} == {("ca-lstm", "1")}
     assert served[0]["time"] == "2013-11-10T00:00:00+00:00"
     errors = abs(np.array([one["value"] for one in served[:-1]]) - truth[145:])
-    assert np.isclose(metrics()["nowcast_forecast_mae", "1"], errors[-1].mean(), rtol=1e-4)
+    wait_for(lambda: np.isclose(scrape(port)["forecast_mae 1"], errors[-1].mean(), rtol=1e-4))
     store = Store(city)
     assert np.allclose(
         store.forecasts.read(*next(store.forecasts.issue_times())).value[0], served[-1]["value"]

@@ -4,10 +4,8 @@ import re
 import subprocess
 import sys
 import typing
-from contextlib import suppress
 from pathlib import Path
 
-import httpx
 import numpy as np
 import pandas as pd
 import pytest
@@ -18,6 +16,7 @@ from nowcast.city.file import City
 from nowcast.city.section import Section
 from nowcast.cli.main import app
 from nowcast.cli.ports import free_port
+from tests.support.http import get
 from tests.support.manual import ROOT, commands
 from tests.support.processes import nowcast, wait_for
 
@@ -85,15 +84,11 @@ def test_the_tutorial_works_from_a_wheel(installed, processes):
     with rasterio.open("forecast.tif") as forecast:
         assert 0.5 < np.nansum(forecast.read(1)) / rows[rows.time.dt.hour == 0].value.mean() / 12 < 2
 
-    def get(path):
-        with suppress(httpx.TransportError):
-            return httpx.get(f"http://127.0.0.1:{port}{path}", trust_env=False).raise_for_status()
-
     port = free_port()
     processes.start(*serve, "--port", port, env=installed)
-    assert "<canvas" in wait_for(lambda: get("/")).text
-    assert get("/api/frames/latest").json()["time"] == "2024-02-08T22:00:00+00:00"
-    assert wait_for(lambda: get("/api/status").json()["forecast"])["model_version"] == "1"
+    assert "<canvas" in wait_for(lambda: get(port, "/")).text
+    assert get(port, "/api/frames/latest").json()["time"] == "2024-02-08T22:00:00+00:00"
+    assert wait_for(lambda: get(port, "/api/status").json()["forecast"])["model_version"] == "1"
     shipped = Path("site/nowcast/shipped")
     for name in ("dags/lifecycle.py", "deploy/kafka.pom.xml", "deploy/grafana/dashboards/feed.json"):
         assert (shipped / name).is_file()

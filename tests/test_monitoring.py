@@ -11,13 +11,14 @@ from nowcast.cli.ports import LOOPBACK, free_port
 from nowcast.errors import NowcastError
 from nowcast.logs import start_logs
 from nowcast.monitoring import Monitor
+from tests.support.http import PATIENT
 
 
 def test_health_follows_the_loop_and_readiness_its_problems():
     now = [0.0]
     monitor = Monitor("worker", lambda: now[0])
     Counter("nowcast_things", "Things.", registry=monitor.registry).inc(3)
-    with httpx.Client(base_url=f"http://{LOOPBACK}:{monitor.serve(LOOPBACK, 0)}") as client:
+    with httpx.Client(base_url=f"http://{LOOPBACK}:{monitor.serve(LOOPBACK, 0)}", **PATIENT) as client:
 
         def states():
             return client.get("/healthz").status_code, client.get("/readyz").status_code
@@ -43,6 +44,10 @@ def test_a_second_copy_takes_a_free_port_unless_one_was_named(monkeypatch):
     assert Monitor("aggregator").serve(LOOPBACK) != usual
     with pytest.raises(NowcastError, match=f"{usual}.*--metrics-port"):
         Monitor("aggregator").serve(LOOPBACK, usual)
+
+
+def test_no_free_port_is_given_twice():
+    assert len({free_port() for _ in range(300)}) == 300
 
 
 def test_logs_are_json_lines_without_secrets(capsys, monkeypatch):

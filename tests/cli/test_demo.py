@@ -7,8 +7,9 @@ from pathlib import Path
 
 import httpx
 
+from tests.support.http import PATIENT
 from tests.support.manual import ROOT, commands
-from tests.support.processes import NOWCAST, nowcast, wait_for
+from tests.support.processes import NOWCAST, PATIENCE_SECONDS, nowcast, wait_for
 
 
 def run_in_a_clone(*args):
@@ -31,7 +32,7 @@ def test_the_readmes_demo_trains_serves_its_map_and_runs_again(processes):
 
     again = processes.start("demo", "--port", 0)
     wait_for(lambda: "MAE" in again.log.read_text())
-    with httpx.Client(base_url=re.search(r"http://\S+", again.log.read_text())[0], trust_env=False) as client:
+    with httpx.Client(base_url=re.search(r"http://\S+", again.log.read_text())[0], **PATIENT) as client:
         status, (hour, _) = (
             client.get("api/status").json(),
             client.get("api/forecasts/latest").json()["hours"],
@@ -41,5 +42,5 @@ def test_the_readmes_demo_trains_serves_its_map_and_runs_again(processes):
     assert (hour["model_version"], hour["flags"]) == ("1", ["simulated"])
     assert "already running" in nowcast("demo", ok=False).stderr
     again.send_signal(signal.SIGINT)
-    again.wait(30)
+    again.wait(PATIENCE_SECONDS)
     assert "Traceback" not in again.log.read_text()

@@ -3,13 +3,12 @@ import signal
 import sys
 from pathlib import Path
 
-import psutil
 import pytest
 
 from nowcast.cli.stack.running import await_ready
 from nowcast.cli.stack.supervisor import Program, Supervisor, started_pids
 from nowcast.errors import NowcastError
-from tests.support.processes import wait_for
+from tests.support.processes import is_alive, wait_for
 
 # Like the MLflow server: a parent, and a child that does not notice when the parent dies.
 FAMILY = Program(
@@ -17,13 +16,9 @@ FAMILY = Program(
 )
 
 
-def is_alive(pid):
-    return psutil.pid_exists(pid) and psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
-
-
 def children(count):
     notes = Path(FAMILY.env["NOTES"])
-    wait_for(lambda: notes.exists() and len(notes.read_text().split()) == count, 30)
+    wait_for(lambda: notes.exists() and len(notes.read_text().split()) == count)
     return [int(pid) for pid in notes.read_text().split()]
 
 
@@ -32,11 +27,12 @@ def test_a_killed_program_comes_back_without_its_orphans_and_nothing_outlives_th
     home.mkdir()
     with Supervisor("servers", [FAMILY], home, os.environ) as supervisor:
         children(1)
+        started = wait_for(lambda: started_pids(home / "run" / "servers.log"))
         assert supervisor.restarted() == []
-        os.kill(dict(started_pids(home / "run" / "servers.log"))["family"], signal.SIGKILL)
+        os.kill(dict(started)["family"], signal.SIGKILL)
         orphan, second = children(2)
-        assert supervisor.restarted() == ["family"]
-        wait_for(lambda: not is_alive(orphan), 10)
+        assert wait_for(supervisor.restarted) == ["family"]
+        wait_for(lambda: not is_alive(orphan))
         assert is_alive(second)
     assert not is_alive(second)
 
@@ -49,7 +45,7 @@ def test_programs_stop_when_their_starter_is_killed(tmp_path, processes):
     starter = processes.start("-c", script, program=sys.executable)
     (child,) = children(1)
     starter.kill()
-    wait_for(lambda: not is_alive(child), 30)
+    wait_for(lambda: not is_alive(child))
 
 
 def test_a_program_that_cannot_start_is_named_with_its_last_words(tmp_path):

@@ -7,12 +7,13 @@ from pathlib import Path
 
 import httpx
 import mlflow
-import psutil
 
 from nowcast.cli.ports import LOOPBACK
 from nowcast.cli.shipped import DEPLOY
 from nowcast.demo.live import DEMO_SETTINGS
 from nowcast.lifecycle.registry import Registry
+from tests.support.http import PATIENT
+from tests.support.processes import is_alive
 from tests.support.stack import Stack, Webhook, write_stack_city
 
 QUICK = DEMO_SETTINGS.replace("ca-lstm", "ca-lightgbm:updates=100")
@@ -23,20 +24,18 @@ def test_the_stack_runs_unattended(home):
         city = write_stack_city(12, 16, servers=f'webhook = "{webhook.url}"', more=QUICK, districts=True)
         with Stack(city, "--demo", "--seconds-per-hour", 2) as stack:
             check_addresses(stack)
-            stack.wait_for(lambda: stack.value("nowcast_model_version") == 1, 240)  # trained by the scheduler
+            stack.wait_for(lambda: stack.value("nowcast_model_version") == 1)  # trained by the scheduler
             add_a_challenger(stack)
             check_dashboards_and_rules(stack)
             check_a_corrupt_champion_alerts(stack, webhook)
             check_killed_programs_come_back(stack)
-            processes, last = stack.processes(), stack.value("nowcast_forecast_hour_timestamp_seconds")
+            processes, last = stack.processes(), stack.sample("nowcast_forecast_hour_timestamp_seconds")
             assert stack.stop() == 0
-            assert [
-                one for one in processes if one.is_running() and one.status() != psutil.STATUS_ZOMBIE
-            ] == []
+            assert [one for one in processes if is_alive(one.pid)] == []
 
         with Stack(city, "--demo", "--seconds-per-hour", 1) as stack:
             stack.wait_for(lambda: stack.value("nowcast_forecast_hour_timestamp_seconds") > last + 3 * 3600)
-            assert stack.value("nowcast_model_version") >= 1
+            assert stack.sample("nowcast_model_version") >= 1
             assert stack.value("max_over_time(nowcast_model_refused[1h]) > 0") == 1  # Prometheus remembers
             assert stack.missing_forecast_hours() == []
     password = json.loads((home / "airflow" / "passwords.json").read_text())["admin"]
@@ -46,12 +45,11 @@ def test_the_stack_runs_unattended(home):
 
 
 def check_addresses(stack):
-    sockets = [
-        one for process in stack.processes() if process.is_running() for one in process.net_connections()
-    ]
-    assert {one.laddr.ip for one in sockets if one.status == psutil.CONN_LISTEN} == {LOOPBACK}
+    addresses, ports = map(set, zip(*stack.listeners(), strict=True))
+    assert addresses == {LOOPBACK}
+    assert ports >= set(stack.ports.model_dump().values())
     web, registry, airflow, *others = re.findall(r"http://\S+", stack.printed())
-    with httpx.Client(trust_env=False, follow_redirects=True, timeout=60) as client:
+    with httpx.Client(follow_redirects=True, **PATIENT) as client:
         assert [client.get(url).status_code for url in (web, registry, airflow, *others)] == [200] * 5
         assert client.get(f"{airflow}/api/v2/dags").status_code == 401
         login = json.loads((stack.home / "airflow" / "passwords.json").read_text())
@@ -82,7 +80,7 @@ def check_dashboards_and_rules(stack):
         return not empty
 
     try:
-        stack.wait_for(all_have_numbers, 90)
+        stack.wait_for(all_have_numbers)
     finally:
         assert empty == set()
     assert stack.get("prometheus", "/api/v1/label/city/values").json()["data"] == [stack.city.name]
@@ -105,16 +103,17 @@ def check_a_corrupt_champion_alerts(stack, webhook):
     server.set_registered_model_alias(registry.name, "champion", corrupt)
     (alert, *_) = stack.wait_for(lambda: webhook.named("NowcastModelRefused"))
     assert (alert["status"], alert["labels"]["city"]) == ("firing", stack.city.name)
-    assert stack.value("nowcast_model_version") not in (0, int(corrupt))
+    assert stack.sample("nowcast_model_version") not in (0, int(corrupt))
     server.set_registered_model_alias(registry.name, "champion", "1")
 
 
 def check_killed_programs_come_back(stack):
-    issued = stack.value("nowcast_forecast_hour_timestamp_seconds")
-    for name in ("worker", "mlflow"):
+    issued = stack.sample("nowcast_forecast_hour_timestamp_seconds")
+    killed = "worker", "mlflow"
+    for name in killed:
         stack.program(name).kill()
-    stack.wait_for(lambda: "worker stopped and was started again" in stack.printed())
+    stack.wait_for(lambda: all(f"{name} stopped and was started" in stack.printed() for name in killed))
     stack.wait_for(lambda: stack.value('changes(process_start_time_seconds{job="nowcast-worker"}[10m])') == 1)
     stack.wait_for(lambda: stack.value("nowcast_registry_up - nowcast_model_refused") == 1)
-    assert stack.value("nowcast_forecast_hour_timestamp_seconds") > issued
+    stack.wait_for(lambda: stack.value("nowcast_forecast_hour_timestamp_seconds") > issued)
     assert stack.printed().count("was started again") == 2

@@ -6,31 +6,24 @@ import signal
 import sys
 from datetime import datetime
 
-import httpx
 import mlflow
-from prometheus_client.parser import text_string_to_metric_families
 
 from nowcast.cli.ports import free_port
 from nowcast.feed.messages import encode_frame
 from nowcast.hours import hour_of
 from streams.clients import Broker
+from tests.support.http import get, scrape
 from tests.support.processes import wait_for
-
-
-def get(url):
-    try:
-        return httpx.get(url).raise_for_status().text
-    except httpx.HTTPError:
-        return ""
 
 
 def test_no_hour_is_lost_to_an_alias_move_a_registry_outage_and_a_kill(town, broker, processes, home):
     town.configure(broker.section)
     town.train("seasonal")
     town.train("persistence")
-    registry, port = f"http://127.0.0.1:{free_port()}", free_port()
+    registry_port, port = free_port(), free_port()
+    registry = f"http://127.0.0.1:{registry_port}"
     server = processes.start(
-        *("-m", "mlflow", "server", "--host", "127.0.0.1", "--port", registry.rpartition(":")[2]),
+        *("-m", "mlflow", "server", "--host", "127.0.0.1", "--port", registry_port),
         *("--backend-store-uri", town.registry.uri, "--workers", 1, "--no-serve-artifacts"),
         *("--default-artifact-root", (home / "mlartifacts").as_uri()),
         program=sys.executable,
@@ -39,12 +32,6 @@ def test_no_hour_is_lost_to_an_alias_move_a_registry_outage_and_a_kill(town, bro
     town.configure(f'[servers]\nmlflow = "{registry}"')
     producer, first = Broker(town.city).producer(), town.now
     earlier = len(broker.read("nowcast.simulated.forecasts"))
-
-    def metric(name):
-        families = text_string_to_metric_families(get(f"http://127.0.0.1:{port}/metrics"))
-        return {sample.name: sample.value for one in families for sample in one.samples}.get(
-            f"nowcast_{name}"
-        )
 
     def close_hours(count):
         town.pass_hours(count)
@@ -60,23 +47,23 @@ def test_no_hour_is_lost_to_an_alias_move_a_registry_outage_and_a_kill(town, bro
             if one["horizon"] == 1
         }
 
-    wait_for(lambda: get(f"{registry}/health"))
+    wait_for(lambda: get(registry_port, "/health"))
     producer.send("frames", b"[]")
     close_hours(1)
     worker = processes.start("worker", "--metrics-port", port)
-    wait_for(lambda: metric("forecasts_total") == 1)
+    wait_for(lambda: scrape(port)["forecasts_total"] == 1)
 
     mlflow.MlflowClient(registry, registry).set_registered_model_alias("nowcast-simulated", "champion", "2")
-    wait_for(lambda: metric("model_version") == 2)
+    wait_for(lambda: scrape(port)["model_version"] == 2)
 
     os.killpg(server.pid, signal.SIGKILL)
-    wait_for(lambda: metric("registry_up") == 0)
+    wait_for(lambda: scrape(port)["registry_up"] == 0)
     close_hours(60)
-    wait_for(lambda: metric("forecasts_total") > 1)
+    wait_for(lambda: scrape(port)["forecasts_total"] > 1)
     worker.kill()
     worker.wait()
     worker = processes.start("worker", "--metrics-port", port)
-    wait_for(lambda: town.frames.store.forecasts.read(town.now))
+    wait_for(lambda: get(port, "/readyz") and town.frames.store.forecasts.read(town.now))
 
     assert versions() == {1: "1"} | dict.fromkeys(range(2, 62), "2")
     assert len(town.frames.store.forecasts.read(town.now).value) == 24

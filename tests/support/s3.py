@@ -4,11 +4,11 @@ import json
 import secrets
 import shutil
 
-import httpx
 import pytest
 from pyarrow import fs
 
 from nowcast.cli.ports import LOOPBACK, free_port
+from tests.support.http import get
 from tests.support.processes import wait_for
 
 
@@ -49,10 +49,9 @@ def start_s3(folder, processes, monkeypatch):
 
     def answers():
         assert server.poll() is None, server.log.read_text()
-        try:
-            return httpx.get(f"http://{endpoint}/status", trust_env=False).is_success
-        except httpx.TransportError:
-            return False
+        cluster = get(ports["master.port"], "/dir/status")
+        has_room = cluster and cluster.json()["Topology"]["Max"]  # once the volume server has joined
+        return has_room and get(ports["s3.port"], "/status")
 
     wait_for(answers)
     fs.S3FileSystem(

@@ -20,16 +20,14 @@ from nowcast.cli.stack.supervisor import started_pids
 from nowcast.demo.simulation import write_simulated_city
 from nowcast.home import home
 from nowcast.hours import hour_of
+from tests.support.http import PATIENT
 from tests.support.kafka import LocalBroker
-from tests.support.processes import NOWCAST, wait_for
+from tests.support.processes import NOWCAST, PATIENCE_SECONDS, wait_for
 
 
 def write_stack_city(rows=6, cols=8, *, servers="", more="", path="city.toml", **options):
     """A simulated city whose stack takes free ports. `servers` goes in that section, and `more` after it."""
-    free = set()
-    while len(free) < len(Ports.model_fields):
-        free.add(free_port())
-    ports = "".join(f"{name} = {port}\n" for name, port in zip(Ports.model_fields, free, strict=True))
+    ports = "".join(f"{name} = {free_port()}\n" for name in Ports.model_fields)
     more = f"\n[servers]\n{servers}\n[servers.ports]\n{ports}{more}"
     return write_simulated_city(Path(path), rows, cols, more=more, **options)
 
@@ -41,7 +39,7 @@ class Stack:
         self.city, self.ports, self.home = city, city.servers.ports, home()
         self._command = [NOWCAST, "up", "-c", str(path), *map(str, options)]
         self._output = self.home / "up.out"
-        self._client = httpx.Client(trust_env=False, timeout=30)
+        self._client = httpx.Client(**PATIENT)
         self.kafka = f"{LOOPBACK}:{self.ports.kafka}"
         if "bootstrap" in city.kafka.model_fields_set:
             self.kafka = city.kafka.bootstrap
@@ -69,9 +67,9 @@ class Stack:
         """Press Ctrl-C, and return the exit status."""
         if self.process.poll() is None:
             os.killpg(self.process.pid, signal.SIGINT)
-        return self.process.wait(90)
+        return self.process.wait(PATIENCE_SECONDS)
 
-    def wait_for(self, condition, seconds=120):
+    def wait_for(self, condition, seconds=PATIENCE_SECONDS):
         def check():
             assert self.process.poll() is None, self.printed()
             return condition()
@@ -89,6 +87,14 @@ class Stack:
     def processes(self):
         top = psutil.Process(self.process.pid)
         return [top, *top.children(recursive=True)]
+
+    def listeners(self):
+        """The (address, port) of every listening socket."""
+        found = set()
+        for process in self.processes():
+            with suppress(psutil.Error):  # Airflow's tasks come and go
+                found |= {one.laddr for one in process.net_connections() if one.status == psutil.CONN_LISTEN}
+        return found
 
     def memory_bytes(self, measure="pss"):
         """Of the whole stack. Unlike "rss", "pss" counts a page that processes share only once."""
@@ -113,6 +119,11 @@ class Stack:
     def value(self, expression):
         """The sum of an expression's series; 0 if it has none."""
         return sum(float(series["value"][1]) for series in self.query(expression))
+
+    def sample(self, expression):
+        """The value of its one series. After a scrape that timed out there is none, until the next."""
+        (series,) = self.wait_for(lambda: self.query(expression))
+        return float(series["value"][1])
 
     def read(self, topic):
         """Every Kafka message on the city's "frames", "forecasts" or other topic."""

@@ -21,6 +21,7 @@ from nowcast.web.app import create_app
 from nowcast.web.server import Server
 from tests.support.cities import MONDAY, write_city
 from tests.support.feed import store_grids
+from tests.support.http import PATIENT
 from tests.support.processes import wait_for
 
 TOKEN = "a-token-for-this-test"
@@ -233,7 +234,7 @@ def test_a_bad_request_gets_one_line(town):
 
 def test_an_empty_store_is_ready_and_says_what_is_missing():
     with client_of(create_app(write_city(), Monitor("web"))) as client:
-        wait_for(lambda: client.get("/readyz").status_code == 200, 10)
+        wait_for(lambda: client.get("/readyz").status_code == 200)
         assert client.get("/api/status").json()["stale"]
         assert "nowcast ingest" in client.get("/api/frames/latest").json()["detail"]
 
@@ -270,12 +271,12 @@ def test_the_stream_tells_of_each_new_hour(town):
     server = Server("127.0.0.1", 0, None)
     with (
         server.running(town.app()),
-        httpx.stream("GET", f"{server.url}api/updates", timeout=20, trust_env=False) as stream,
+        httpx.stream("GET", f"{server.url}api/updates", **PATIENT) as stream,
     ):
         events = (json.loads(line[5:]) for line in stream.iter_lines() if line.startswith("data:"))
         first = schemas.Update.model_validate(next(events))
         store_grids(town.city, town.now, [town.grid(town.now)])
-        second = next(events)
+        second = next(event for event in events if event["frames_until"] != at(town.now))
     assert (first.frames_until, second["frames_until"]) == (time_of(town.now), at(town.now + 1))
     assert first.version != second["version"]
 

@@ -14,9 +14,9 @@ from nowcast.web.backdrop import tiles
 from nowcast.web.server import Server
 from tests.support.browser import chromium, find_chromium
 from tests.support.feed import store_grids
-from tests.support.processes import wait_for
+from tests.support.processes import PATIENCE_SECONDS, wait_for
 
-expect.set_options(timeout=30_000)
+expect.set_options(timeout=PATIENCE_SECONDS * 1000)
 
 
 @pytest.fixture(scope="module")
@@ -139,5 +139,5 @@ def test_a_configured_basemap_shows_through_the_grid(browser, town):
     with server.running(town.app()):
         page.goto(server.url, wait_until="load")
         wait_until_drawn(page, town.now)
-        wait_for(lambda: colours(page)[0, 3].argmax() == 1, 20)  # green, through the hidden cell
+        wait_for(lambda: colours(page)[0, 3].argmax() == 1)  # green, through the hidden cell
         page.close()
