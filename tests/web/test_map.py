@@ -1,6 +1,7 @@
 import io
 import re
 from contextlib import contextmanager
+from dataclasses import replace
 
 import numpy as np
 import pyproj
@@ -9,6 +10,7 @@ from PIL import Image
 from playwright.sync_api import expect
 
 from nowcast.city.publishing import Web
+from nowcast.frames.store import Store
 from nowcast.hours import time_of
 from nowcast.web.backdrop import tiles
 from nowcast.web.server import Server
@@ -114,6 +116,17 @@ def test_a_phone_asks_for_the_token_then_follows_the_feed(browser, town):
         wait_until_drawn(page, town.now + 1)
         town.seconds += 4 * 3600
         expect(page.locator("#banner")).to_contain_text("This feed is stale")
+
+
+def test_a_trained_models_explainer_is_loaded_before_the_first_click(browser, town):
+    forecasts = Store(town.city).forecasts
+    forecasts.write(replace(forecasts.read(town.now), model_version="1"))
+    server, page = Server("127.0.0.1", 0, None), browser.new_page()
+    page.route("**/explanation?*", lambda route: route.abort())
+    with server.running(town.app()):
+        with page.expect_request("**/api/cells/0/0/explanation?*", timeout=PATIENCE_SECONDS * 1000):
+            page.goto(server.url)
+        page.close()
 
 
 def test_basemap_tiles_lie_where_web_mercator_puts_them(town):

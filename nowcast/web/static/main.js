@@ -118,6 +118,15 @@ async function explain() {
   else explain();
 }
 
+// A model's first explanation takes the server seconds, so ask for one before anybody waits for it.
+async function prepareExplanations() {
+  const [{ forecast }] = await load(0);
+  const at = forecast?.value.findIndex((value) => value != null) ?? -1;
+  if (at < 0 || ["baseline", state.prepared].includes(forecast.model_version)) return;
+  state.prepared = forecast.model_version;
+  get(`cells/${Math.floor(at / city.grid.cols)}/${at % city.grid.cols}/explanation`).catch(() => null);
+}
+
 function choose(place) {
   state.picked = state.chosen = place;
   state.place = null;
@@ -178,6 +187,7 @@ async function update(news) {
   panels.showScore(scores.summary);
   panels.showAlerts(open, news.forecast, clock, choose);
   await render();
+  await prepareExplanations();
 }
 
 function onButton(group, act) {
@@ -202,6 +212,6 @@ $("#now").onclick = () => {
 $("#map").onkeydown = step;
 slider.oninput = window.onresize = render;
 follow(update, () => {
-  state.version = null;
+  state.version = state.prepared = null;
   panels.showFreshness(null);
 });
