@@ -5,6 +5,7 @@ import time
 from datetime import datetime
 from typing import Any, NamedTuple
 
+import nowcast.lifecycle.registry  # noqa: F401 - now, so that the first wait is not spent on loading MLflow
 from nowcast.city.file import City
 from nowcast.errors import NowcastError
 from nowcast.feed.live import Live

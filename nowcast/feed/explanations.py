@@ -5,7 +5,7 @@ from nowcast.feed.archive import Archive, ArchivedFrames
 from nowcast.feed.recent import Recent
 from nowcast.frames.derive import Frames
 from nowcast.frames.grids import Forecast
-from nowcast.lifecycle.registry import Registry
+from nowcast.lifecycle.kept import load_version
 from nowcast.models.model import Model
 
 
@@ -22,7 +22,7 @@ class Explanations:
         """`forecast` was issued on the hour."""
         version, name = forecast.model_version, forecast.model  # all baselines share one version
         if (version, name) != self._issuer:
-            self._model = Registry(self._frames.city).load(version).model if version.isdigit() else name
+            self._model = load_version(self._frames, version) if version.isdigit() else name
             self._issuer, self._explainer = (version, name), None
         history = self._recent.before(hours_before(self._frames, forecast.hour).stop)
         if not (self._explainer and self._explainer.history is history):

@@ -24,7 +24,7 @@ class Preview:
             self._rolling = None
             self.reader.forecasts.show(None)
             return
-        from nowcast.feed.rolling import RollingForecast  # with MLflow, which takes seconds
+        from nowcast.feed.rolling import RollingForecast  # with the models, which take a while
 
         # Put back only at the end, so that a failure on the way starts afresh.
         rolling, self._rolling = self._rolling or RollingForecast(frames), None

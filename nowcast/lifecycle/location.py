@@ -7,9 +7,22 @@ from pathlib import Path
 from filelock import FileLock
 
 from nowcast.city.file import City
+from nowcast.errors import NowcastError
 from nowcast.home import home
 
 _DATABASE = "mlflow.db"
+
+
+class RegistryError(NowcastError):
+    """MLflow did not do what was asked."""
+
+    def __init__(self, message: str, code: str | None = None) -> None:
+        super().__init__(message)
+        self.code = code
+
+
+def registered_name(city: City) -> str:
+    return f"nowcast-{city.name}"
 
 
 def named_uri(city: City) -> str | None:

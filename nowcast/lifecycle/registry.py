@@ -26,7 +26,13 @@ from nowcast.frames.derive import Frames
 from nowcast.home import home
 from nowcast.hours import hour_of, time_of
 from nowcast.lifecycle.ledger import Standing
-from nowcast.lifecycle.location import local_artifacts_uri, local_uri, named_uri
+from nowcast.lifecycle.location import (
+    RegistryError,
+    local_artifacts_uri,
+    local_uri,
+    named_uri,
+    registered_name,
+)
 from nowcast.lifecycle.package import basis_of, misfit, pack, unpack, verify
 from nowcast.logs import hide_secrets
 from nowcast.models.model import Model
@@ -34,14 +40,6 @@ from nowcast.models.model import Model
 CHAMPION, CHALLENGER = "champion", "challenger"
 # Tags of the registered model. A champion other than the gate's own choice is a person's: that is the pin.
 GATES_CHOICE, VERDICT = "gate_champion", "gate_verdict"
-
-
-class RegistryError(NowcastError):
-    """MLflow did not do what was asked."""
-
-    def __init__(self, message: str, code: str | None = None) -> None:
-        super().__init__(message)
-        self.code = code
 
 
 @dataclass(frozen=True)
@@ -68,7 +66,7 @@ class Version:
 
 class Registry:
     def __init__(self, city: City) -> None:
-        self.city, self.name = city, f"nowcast-{city.name}"
+        self.city, self.name = city, registered_name(city)
         self.uri = named_uri(city) or local_uri()
         # MLflow makes a named database's tables on first use, and two processes at once corrupt them.
         with self._asking(), FileLock(home() / "mlflow.lock"):

@@ -1,27 +1,27 @@
 """The models in use: those that the aliases name, or else the last that was good."""
 
-import io
-import tempfile
 import threading
 import time
-import zipfile
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from nowcast.errors import NowcastError
 from nowcast.frames.derive import Frames
-from nowcast.frames.files import Files
-from nowcast.lifecycle.aliases import note_reign
+from nowcast.lifecycle.kept import UNUSABLE, KeptChampion
 from nowcast.lifecycle.ledger import Standing
+from nowcast.lifecycle.location import RegistryError, has_registry, registered_name
 from nowcast.lifecycle.package import RefusedError, unpack
-from nowcast.lifecycle.registry import Registry, RegistryError
 from nowcast.logs import log
 from nowcast.models.history import History
 from nowcast.models.issuer import Issuer, Prediction
 from nowcast.models.model import Model
 
-_COPY = "champion.zip"
+if TYPE_CHECKING:
+    from nowcast.lifecycle.registry import Registry
+
 _RETRY_SECONDS = 60
 
 
@@ -52,8 +52,7 @@ class Serving:
         clock: Callable[[], float] = time.monotonic,
     ) -> None:
         self._frames, self._recent, self._clock = frames, recent, clock
-        self._disk = Files(str(frames.city.folder))
-        self._copy = frames.city.folder / _COPY
+        self._copy = KeptChampion(frames.city.folder)
         self._registry: Registry | None = None
         self._previous: Served | None = None
         self._refused: dict[tuple[str, str], tuple[float, str]] = {}
@@ -69,12 +68,10 @@ class Serving:
         """Catch up with the registry. Whatever fails, what serves goes on serving."""
         refusal = self.refusal
         try:
-            registry = self._registry = self._registry or Registry(self._frames.city)
-            self.standing = registry.standing()
-            self._follow_champion(registry)
-            if shadow:
-                self._follow_challenger(registry)
-                self.newest_data_end = next((one.end for one in registry.versions(1)), None)
+            if self._registry or has_registry(self._frames.city):
+                self._follow_registry(shadow)
+            else:
+                self._miss_registry()
             fault = None
         except NowcastError as error:
             fault = str(error)
@@ -88,16 +85,13 @@ class Serving:
 
     def restore(self) -> None:
         """If nothing serves, fall back on this machine's copy of the last good champion."""
-        content = None if self.champion else self._disk.read(_COPY)
-        if content is None:
+        if self.champion:
             return
         try:
-            with tempfile.TemporaryDirectory() as folder, zipfile.ZipFile(io.BytesIO(content)) as copy:
-                version, _, run_id = copy.comment.decode().partition(" ")
-                copy.extractall(folder)
-                self._serve(self._tried(version, run_id, Path(folder)))
-        except (RefusedError, zipfile.BadZipFile):
-            self._copy.unlink(missing_ok=True)
+            with suppress(FileNotFoundError), self._copy.opened() as package:
+                self._serve(self._tried(*package))
+        except UNUSABLE:
+            self._copy.delete()
 
     def refuse(self, served: Served, error: RefusedError) -> None:
         """A model that was in use has failed."""
@@ -106,20 +100,36 @@ class Serving:
         with self._swapping:
             if served is self.champion:
                 self.champion, self._previous, self.refusal = self._previous, None, str(error)
-                self._copy.unlink(missing_ok=True)
+                self._copy.delete()
             if served is self.challenger:
                 self.challenger = None
 
-    def _follow_champion(self, registry: Registry) -> None:
+    def _follow_registry(self, shadow: bool) -> None:
+        from nowcast.lifecycle.registry import Registry  # with MLflow, which takes seconds
+
+        registry = self._registry = self._registry or Registry(self._frames.city)
+        self.standing = registry.standing()
+        self._follow_champion(registry)
+        if shadow:
+            self._follow_challenger(registry)
+            self.newest_data_end = next((one.end for one in registry.versions(1)), None)
+
+    def _miss_registry(self) -> None:
+        """Nothing is registered for the city, which is a fault only if something once was."""
+        name = registered_name(self._frames.city)
+        fault = f"The registry has no {name}; check MLFLOW_TRACKING_URI, or run `nowcast train`."
+        self.refusal = fault if self.champion or self._copy.exists() else None
+
+    def _follow_champion(self, registry: "Registry") -> None:
+        from nowcast.lifecycle.aliases import note_reign
+
         if self.standing.champion is None:
-            self.refusal = None
             if registry.exists():
+                self.refusal = None
                 self._serve(None)
-                self._copy.unlink(missing_ok=True)
-            elif self.champion or self._copy.exists():
-                self.refusal = (
-                    f"The registry has no {registry.name}; check MLFLOW_TRACKING_URI, or run `nowcast train`."
-                )
+                self._copy.delete()
+            else:
+                self._miss_registry()
             return
         try:
             served = self._load(registry, self.standing.champion, self.champion, keep=True)
@@ -132,14 +142,14 @@ class Serving:
             self._serve(served)
             note_reign(registry)
 
-    def _follow_challenger(self, registry: Registry) -> None:
+    def _follow_challenger(self, registry: "Registry") -> None:
         wanted = self.standing.challenger
         try:
             self.challenger = self._load(registry, wanted, self.challenger, keep=False) if wanted else None
         except (RefusedError, RegistryError):
             self.challenger = None  # the gate records why
 
-    def _load(self, registry: Registry, number: str, current: Served | None, keep: bool) -> Served:
+    def _load(self, registry: "Registry", number: str, current: Served | None, keep: bool) -> Served:
         run_id = registry.version(number).run_id
         if current and (current.version, current.run_id) == (number, run_id):
             return current
@@ -151,7 +161,7 @@ class Serving:
                 self._note_refusal(number, run_id, error)
                 raise
             if keep:
-                self._disk.write(_COPY, _zipped(folder, f"{number} {run_id}"))
+                self._copy.write(number, run_id, folder)
         return served
 
     def _tried(self, version: str, run_id: str, folder: Path) -> Served:
@@ -172,12 +182,3 @@ class Serving:
 
     def _note_refusal(self, version: str, run_id: str, error: RefusedError) -> None:
         self._refused[version, run_id] = self._clock() + _RETRY_SECONDS, str(error)
-
-
-def _zipped(folder: Path, comment: str) -> bytes:
-    buffer = io.BytesIO()
-    with zipfile.ZipFile(buffer, "w", strict_timestamps=False) as archive:
-        archive.comment = comment.encode()
-        for path in folder.rglob("*"):
-            archive.write(path, path.relative_to(folder))
-    return buffer.getvalue()

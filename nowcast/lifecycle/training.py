@@ -17,8 +17,9 @@ from nowcast.hours import DAY_HOURS
 from nowcast.inputs import load_history, stored_hours
 from nowcast.lifecycle import gate
 from nowcast.lifecycle.aliases import ROLLED_BACK
+from nowcast.lifecycle.location import RegistryError
 from nowcast.lifecycle.plots import plot_fit
-from nowcast.lifecycle.registry import Registered, Registry, RegistryError, Version
+from nowcast.lifecycle.registry import Registered, Registry, Version
 from nowcast.logs import log
 from nowcast.models.history import History
 from nowcast.models.model import Model, fit_model, validation_hours_of

@@ -28,7 +28,7 @@ def next_hour(client, **wanted):
         hours = client.get("/api/forecasts/latest").json().get("hours")
         return hours and wanted.items() <= hours[0].items() and hours[0]
 
-    return wait_for(shown, 30)
+    return wait_for(shown)
 
 
 def test_the_champion_is_previewed_until_a_worker_publishes(client):

@@ -9,6 +9,7 @@ from nowcast.errors import NowcastError
 from nowcast.feed.rolling import forecast_now
 from nowcast.feed.status import read_status
 from nowcast.lifecycle import aliases
+from nowcast.lifecycle.kept import load_version
 from nowcast.models.baselines import Persistence
 from tests.support.cities import MONDAY
 from tests.support.lifecycle import Town, metric
@@ -54,6 +55,17 @@ def test_an_empty_registry_does_not_unseat_the_model(two, monkeypatch, town_temp
     assert "has no nowcast-simulated" in live.models.refusal
 
 
+def test_forecasting_makes_no_registry_and_outlives_a_lost_one(town, home):
+    town.train("seasonal")
+    town.start()
+    (home / "mlflow.db").unlink()
+    forecast = forecast_now(town.frames, 1)
+    assert (forecast.model_version, "champion-refused" in forecast.flags) == ("1", True)
+    (town.city.folder / "champion.zip").unlink()
+    assert forecast_now(town.frames, 1).flags == ("simulated", "baseline")
+    assert not (home / "mlflow.db").exists()
+
+
 @pytest.mark.parametrize(
     "damage", [lambda card: card.write_text(card.read_text() + " "), lambda card: card.unlink()]
 )
@@ -77,6 +89,7 @@ def test_the_copy_on_disk_serves_when_the_same_version_rots_in_the_registry(two)
     (two.files_of("1") / "card.json").write_text("{")
     assert next_forecast(two, two.start())["model_version"] == "1"
     assert "Version 1 is corrupt" in read_status(two.city).problems[0].what
+    assert [load_version(two.frames, one).card.name for one in "12"] == ["seasonal", "persistence"]
 
 
 def test_a_model_that_fails_in_service_gives_way_without_a_lost_hour(two, monkeypatch):
