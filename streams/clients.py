@@ -2,6 +2,7 @@
 
 import logging
 import os
+import re
 import ssl
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
@@ -133,11 +134,12 @@ class Producer:
 
 
 class _Causes(logging.Handler):
-    _login_failed = _tls_failed = False
+    _login_failed = _certificate_refused = _tls_failed = False
 
     def emit(self, record: logging.LogRecord) -> None:
         message = record.getMessage()
         self._login_failed |= "SaslAuthenticationFailed" in message or "UnsupportedSasl" in message
+        self._certificate_refused |= bool(re.search(r"_ALERT_\w*(CERTIFICATE|UNKNOWN_CA)", message))
         self._tls_failed |= "[SSL" in message
 
     def explain(self, address: str) -> str:
@@ -145,6 +147,11 @@ class _Causes(logging.Handler):
             return (
                 f"Kafka at {address} refused the login; check NOWCAST_KAFKA_USERNAME, "
                 "NOWCAST_KAFKA_PASSWORD and kafka.sasl_mechanism."
+            )
+        if self._certificate_refused:
+            return (
+                f"Kafka at {address} wants a client certificate that it trusts; "
+                "check kafka.cert_file and kafka.key_file."
             )
         if self._tls_failed:
             return f"TLS to Kafka at {address} failed; check kafka.ca_file and the broker's host name."
@@ -165,12 +172,15 @@ def _security(settings: Kafka) -> dict[str, Any]:
         except ssl.SSLError:
             raise NowcastError(
                 "kafka.ca_file, cert_file or key_file cannot be read; save them as PEM, "
+                "name the certificate's own key, "
                 "and put the key's password, if it has one, in NOWCAST_KAFKA_KEY_PASSWORD."
             ) from None
     if "SASL" in settings.security_protocol:
         username, password = (os.environ.get(f"NOWCAST_KAFKA_{name}") for name in ("USERNAME", "PASSWORD"))
         if not (username and password):
             raise NowcastError("SASL needs a login; set NOWCAST_KAFKA_USERNAME and NOWCAST_KAFKA_PASSWORD.")
+        if "SCRAM" in settings.sasl_mechanism:  # RFC 5802 asks for this, and kafka-python leaves it out
+            username = username.replace("=", "=3D").replace(",", "=2C")
         options |= {
             "sasl_mechanism": settings.sasl_mechanism,
             "sasl_plain_username": username,

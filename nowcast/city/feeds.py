@@ -94,6 +94,8 @@ class Kafka(Section):
     def _uses_its_security_settings(self) -> Self:
         if (self.ca_file or self.cert_file or self.key_file) and "SSL" not in self.security_protocol:
             raise ValueError('certificates need security_protocol = "SSL" or "SASL_SSL"')
+        if self.key_file and not self.cert_file:
+            raise ValueError("key_file needs its certificate in cert_file")
         if "sasl_mechanism" in self.model_fields_set and "SASL" not in self.security_protocol:
             raise ValueError('sasl_mechanism needs security_protocol = "SASL_SSL" or "SASL_PLAINTEXT"')
         return self

@@ -9,6 +9,7 @@ import kafka
 import numpy as np
 import polars as pl
 import pytest
+from kafka.admin import UserScramCredentialUpsertion
 
 from nowcast.cli.ports import free_port
 from nowcast.errors import NowcastError
@@ -23,6 +24,7 @@ from tests.support.processes import wait_for
 from tests.support.streams import Pipeline, at, row, stream_city
 
 PASSWORD = "a-test-password"
+SCRAM = ("SCRAM-SHA-256", "SCRAM-SHA-512")
 
 
 def sightings(hours, seed=0):
@@ -56,33 +58,47 @@ def send(city, rows):
 
 @pytest.fixture(scope="module")
 def secured(tmp_path_factory):
-    """A broker of its own, which also listens with SASL over TLS."""
-    folder, port = tmp_path_factory.mktemp("secured"), free_port()
+    """A broker of its own, which also listens with SASL over TLS, and with TLS for client certificates."""
+    folder, sasl_port, mutual_port = tmp_path_factory.mktemp("secured"), free_port(), free_port()
     subprocess.run(
         "openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=test -addext subjectAltName=IP:127.0.0.1 "
-        "-keyout key.pem -out ca.pem && cat key.pem ca.pem > broker.pem",
+        "-keyout key.pem -out ca.pem && cat key.pem ca.pem > broker.pem && "
+        "openssl req -x509 -newkey rsa:2048 -subj /CN=city -CA ca.pem -CAkey key.pem "
+        f"-passout pass:{PASSWORD} -keyout client.key -out client.pem",
         shell=True,
         cwd=folder,
         check=True,
         capture_output=True,
     )
     listeners = (
-        f"CLIENTS://127.0.0.1:{{port}},CONTROLLER://127.0.0.1:{{controller_port}},SAFE://127.0.0.1:{port}"
+        "CLIENTS://127.0.0.1:{port},CONTROLLER://127.0.0.1:{controller_port},"
+        f"SAFE://127.0.0.1:{sasl_port},MUTUAL://127.0.0.1:{mutual_port}"
     )
     settings = [
         f"listeners={listeners}",
         f"advertised.listeners={listeners}",
-        "listener.security.protocol.map=CLIENTS:PLAINTEXT,CONTROLLER:PLAINTEXT,SAFE:SASL_SSL",
-        "sasl.enabled.mechanisms=PLAIN",
+        "listener.security.protocol.map=CLIENTS:PLAINTEXT,CONTROLLER:PLAINTEXT,SAFE:SASL_SSL,MUTUAL:SSL",
+        f"sasl.enabled.mechanisms=PLAIN,{','.join(SCRAM)}",
         "listener.name.safe.plain.sasl.jaas.config=org.apache.kafka.common.security.plain.PlainLoginModule "
         f'required user_city="{PASSWORD}";',
+        *(
+            f"listener.name.safe.{mechanism.lower()}.sasl.jaas.config="
+            "org.apache.kafka.common.security.scram.ScramLoginModule required;"
+            for mechanism in SCRAM
+        ),
+        "connection.failed.authentication.delay.ms=0",
+        "listener.name.mutual.ssl.client.auth=required",
         "ssl.keystore.type=PEM",
         f"ssl.keystore.location={folder / 'broker.pem'}",
+        "ssl.truststore.type=PEM",
+        f"ssl.truststore.location={folder / 'ca.pem'}",
     ]
     with LocalBroker(folder, settings) as broker:
-        broker.safe = f'[kafka]\nbootstrap = "127.0.0.1:{port}"\n'
-        broker.safe += 'security_protocol = "SASL_SSL"\nsasl_mechanism = "PLAIN"\n'
+        broker.sasl = f'[kafka]\nbootstrap = "127.0.0.1:{sasl_port}"\nsecurity_protocol = "SASL_SSL"\n'
+        broker.safe = broker.sasl + 'sasl_mechanism = "PLAIN"\n'
+        broker.mutual = f'[kafka]\nbootstrap = "127.0.0.1:{mutual_port}"\nsecurity_protocol = "SSL"\n'
         broker.trust = f'ca_file = "{folder / "ca.pem"}"\n'
+        broker.certificate = f'cert_file = "{folder / "client.pem"}"\nkey_file = "{folder / "client.key"}"\n'
         yield broker
 
 
@@ -124,21 +140,53 @@ def test_kills_rebalances_and_a_broker_restart_change_nothing(secured, processes
     assert PASSWORD not in "".join(one.log.read_text() for one in [*aggregators, assembler])
 
 
+@pytest.mark.parametrize("proof", [*SCRAM, "certificate"])
+def test_every_client_logs_in_by_scram_or_by_certificate(secured, monkeypatch, proof):
+    user = "CN=city,O=town"  # SCRAM has to escape both marks
+    monkeypatch.setattr(clients, "_CONNECT_MS", 120_000)  # the broker learns of a new user in its own time
+    for name, secret in (("USERNAME", user), ("PASSWORD", PASSWORD), ("KEY_PASSWORD", PASSWORD)):
+        monkeypatch.setenv(f"NOWCAST_KAFKA_{name}", secret)
+    section = secured.mutual + secured.certificate
+    if proof in SCRAM:
+        section = f'{secured.sasl}sasl_mechanism = "{proof}"\n'
+        with closing(kafka.KafkaAdminClient(bootstrap_servers=secured.address)) as admin:
+            admin.alter_user_scram_credentials([UserScramCredentialUpsertion(user, proof, PASSWORD)])
+    broker = Broker(write_city(name=proof, more=section + secured.trust))
+    with closing(broker.producer()) as producer, closing(broker.consumer(None)) as consumer:
+        producer.send("weather", b"rain")
+        producer.confirm()
+        consumer.assign([kafka.TopicPartition(broker.topic("weather"), 0)])
+        ((message,),) = wait_for(lambda: consumer.poll(200)).values()
+    assert message.value == b"rain"
+
+
 @pytest.mark.parametrize(
-    ("password", "trusted", "message"),
-    [("", True, "needs a login"), ("guess", True, "refused the login"), (PASSWORD, False, "TLS to Kafka")],
+    ("sections", "password", "cause"),
+    [
+        (["safe", "trust"], "", "needs a login"),
+        (["safe", "trust"], "guess", "refused the login"),
+        (["sasl", "trust"], "guess", "refused the login"),
+        (["safe"], PASSWORD, "TLS to Kafka"),
+        (["mutual", "trust"], "", "wants a client certificate"),
+        (["mutual", "trust", "certificate"], "guess", "the key's password"),
+    ],
 )
-def test_a_connection_that_is_refused_names_its_cause(secured, monkeypatch, password, trusted, message):
-    monkeypatch.setattr(clients, "_CONNECT_MS", 2500)
-    monkeypatch.setenv("NOWCAST_KAFKA_USERNAME", "city")
-    monkeypatch.setenv("NOWCAST_KAFKA_PASSWORD", password)
+def test_a_connection_that_is_refused_names_its_cause(secured, monkeypatch, sections, password, cause):
+    for name, secret in (("USERNAME", "city"), ("PASSWORD", password), ("KEY_PASSWORD", password)):
+        monkeypatch.setenv(f"NOWCAST_KAFKA_{name}", secret)
+    city = write_city(more="".join(getattr(secured, name) for name in sections))
+    for patience_ms in (500, 2000, 10_000, 60_000):  # a busy broker may not have answered yet
+        monkeypatch.setattr(clients, "_CONNECT_MS", patience_ms)
+        with pytest.raises(NowcastError) as refusal:
+            Broker(city)
+        if cause in str(refusal.value):
+            break
+    refusal.match(cause)
 
-    def refusal():
-        with pytest.raises(NowcastError) as error:
-            Broker(write_city(more=secured.safe + secured.trust * trusted))
-        return "No Kafka broker answers" not in str(error.value) and str(error.value)  # in so short a time
 
-    assert message in wait_for(refusal)
+def test_a_key_without_its_certificate_is_refused():
+    with pytest.raises(NowcastError, match="key_file needs its certificate"):
+        write_city(more='[kafka]\nsecurity_protocol = "SSL"\nkey_file = "city.toml"')
 
 
 @pytest.mark.parametrize("order", ["slowly", "one partition after another", "never committing"])
