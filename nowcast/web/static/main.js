@@ -124,7 +124,8 @@ async function prepareExplanations() {
   const at = forecast?.value.findIndex((value) => value != null) ?? -1;
   if (at < 0 || ["baseline", state.prepared].includes(forecast.model_version)) return;
   state.prepared = forecast.model_version;
-  get(`cells/${Math.floor(at / city.grid.cols)}/${at % city.grid.cols}/explanation`).catch(() => null);
+  const cell = `cells/${Math.floor(at / city.grid.cols)}/${at % city.grid.cols}`;
+  get(`${cell}/explanation`, { time: forecast.issued }).catch(() => null);
 }
 
 function choose(place) {
