@@ -63,10 +63,11 @@ def _listen(port: int) -> "Server":
 
 def _train_once(city: "City") -> None:
     from nowcast.lifecycle.registry import Registry
-    from nowcast.lifecycle.training import train
 
     registry = Registry(city)
     if not registry.standing().champion:
+        from nowcast.lifecycle.training import train
+
         typer.echo("It shows a baseline's forecast while CA+LSTM trains on two weeks of history ...")
         train(city, [_MODEL])
     typer.echo(f"Serving version {registry.standing().champion} from the MLflow registry.")
@@ -87,6 +88,8 @@ def _play(city: "City", server: "Server", hours: int | None, pace: float) -> Non
         backfill(city, simulation, unwritten)
     now = first = frames.store.counts.closed_hours().stop
     live = Live(frames, clock=lambda: now * 3600)
+    # Before the map can ask for it too: torch crashes if one thread takes up an import that Ctrl-C cut short.
+    live.models.follow()
     live.take(first - 1)
     live.beat()
     with server.running(create_app(city, Monitor("web"), clock=lambda: now * 3600)):
