@@ -2,18 +2,24 @@
 
 kafka-python builds two objects for every message, which takes longer than all that we do with it.
 Here it hands over each batch as one record, and still does the fetching, the checksums, the
-decompression and the transactions. That reaches into its fetcher, so its major version is pinned.
+decompression and the transactions. That reaches into its fetcher and its transport, so its major version
+is pinned.
 """
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import kafka
 from kafka.consumer.fetcher import Fetcher
+from kafka.net import KafkaTCPTransport, manager
 from kafka.record.default_records import DefaultRecord, DefaultRecordBatch
 from kafka.record.util import decode_varint
 
+from nowcast.memory import reuse_large_buffers
+
 ID_HEADER = "id"
+_READ_BYTES = 2**20
 
 
 class Batch(NamedTuple):
@@ -26,6 +32,18 @@ class Batch(NamedTuple):
 def read_in_batches(consumer: kafka.KafkaConsumer) -> None:
     """From now on, each polled record's value is a `Batch`. The first may begin before the position."""
     consumer._fetcher.PartitionRecords = _PartitionBatches
+    manager.KafkaTCPTransport = _LargeReads
+    reuse_large_buffers()  # kafka-python copies each fetch several times
+
+
+class _LargeReads(KafkaTCPTransport):  # type: ignore[misc]
+    """kafka-python reads 4 kB at a time, and has to wait for the interpreter after each."""
+
+    def _sock_recv(self) -> Any:
+        with suppress(OSError):
+            if received := self._sock.recv(_READ_BYTES):
+                return received, None
+        return super()._sock_recv()  # which finds out why there is nothing
 
 
 class _PartitionBatches(Fetcher.PartitionRecords):  # type: ignore[misc]
