@@ -19,12 +19,15 @@ from nowcast.frames.spool import RecordSpool, Spool
 from nowcast.frames.store import Store
 from nowcast.frames.tallies import new_tally, without_ids
 from nowcast.hours import time_of
+from nowcast.memory import reuse_large_buffers
 from nowcast.parallel import in_parallel
 from nowcast.progress import Report, unreported
 from nowcast.records.rejections import Reason, Rejected
 from nowcast.records.signalling import read_signalling
 from nowcast.records.sites import load_sites
 from nowcast.records.weather import read_weather
+
+_WORTH_A_THREAD_ROWS = 20_000  # in an hour; with fewer, threads only wait for the interpreter
 
 
 @dataclass
@@ -52,6 +55,7 @@ def read_files(
 ) -> tuple[Loaded, list[pl.DataFrame]]:
     """Put the good signalling records in `spool`, and return the good weather records."""
     loaded, now_ms = Loaded(), int(time.time() * 1000)
+    reuse_large_buffers()
     report("Reading rows", 0, None)
     weather_tables = [read_weather(path, city.timezone, loaded.rejected, now_ms) for path in weather]
     loaded.weather_rows = sum(map(len, weather_tables))
@@ -144,9 +148,10 @@ class _Writer:
         return self._revise(replace(stored, table=old), replace(new, table=table), sites), sites
 
     def _count_all(self, hours: list[int]) -> Iterator[HourCounts]:
-        count = partial(self._count, hours=hours)
+        rows = sum(minutes.sum() for minutes in self._spool.rows_by_minute.values())
         # An hour of events holds every device in memory, so those are counted one at a time.
-        return map(count, hours) if self._city.signalling.kind == "events" else in_parallel(count, hours)
+        is_threaded = self._city.signalling.kind != "events" and rows > _WORTH_A_THREAD_ROWS * len(hours)
+        return (in_parallel if is_threaded else map)(partial(self._count, hours=hours), hours)
 
     def _count(self, hour: int, hours: list[int]) -> HourCounts:
         tally = new_tally(self._city.signalling, len(self._sites))

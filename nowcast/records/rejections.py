@@ -58,4 +58,4 @@ def first_reason(*faults: tuple[pl.Expr, str]) -> pl.Expr:
 
 
 def no_reasons(rows: int) -> pl.Series:
-    return pl.Series("reason", dtype=pl.String).clear(rows)
+    return pl.Series("reason", [None], pl.String).new_from_index(0, rows)

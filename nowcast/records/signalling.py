@@ -53,14 +53,16 @@ def _devices(rows: pl.DataFrame) -> tuple[pl.Series, _Faults]:
 
 
 def _values(rows: pl.DataFrame) -> tuple[pl.Series, _Faults]:
-    """Their sum. Column by column, it takes a third of the time of `sum_horizontal`."""
-    values = [parse_numbers(one) for one in rows if one.name not in ("time", "site", "lon", "lat")]
-    total = reduce(operator.add, (one.fill_null(0.0) for one in values))
-    return total.alias("value"), [
-        (reduce(operator.and_, (one.is_null() for one in values)), Reason.NO_VALUE),
-        (total.abs() > _LARGEST_VALUE, Reason.NOT_FINITE),  # NaN is the largest
-        (reduce(operator.or_, (one < 0 for one in values)), Reason.NEGATIVE),
-    ]
+    """Their sum. Column by column, it takes a quarter of the time of `sum_horizontal`."""
+    numbers = [parse_numbers(one) for one in rows if one.name not in ("time", "site", "lon", "lat")]
+    values = [pl.nth(position) for position in range(len(numbers))]
+    total, blank, negative = pl.DataFrame(numbers).select(
+        value=reduce(operator.add, (one.fill_null(0.0) for one in values)),
+        blank=reduce(operator.and_, (one.is_null() for one in values)),
+        negative=reduce(operator.or_, (one < 0 for one in values)),
+    )
+    not_finite = total.abs() > _LARGEST_VALUE  # NaN is the largest
+    return total, [(blank, Reason.NO_VALUE), (not_finite, Reason.NOT_FINITE), (negative, Reason.NEGATIVE)]
 
 
 def _places(rows: pl.DataFrame, sites: Sites) -> pl.DataFrame:

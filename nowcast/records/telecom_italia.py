@@ -21,7 +21,7 @@ _SCHEMA = {
     "country": pl.Int64,
     **dict.fromkeys(COLUMNS.value, pl.Float64),
 }
-_BLOCK_BYTES = 8 * 2**20
+_BLOCK_BYTES = 12 * 2**20
 _EMPTY_COLUMNS = rf"^((?:[^\t]*\t){{{len(_SCHEMA) - 1}}}[^\t]*)\t+$"  # after the last field
 _MALFORMED = "line is not cell, time, country and up to five values, with tabs between them"
 
