@@ -61,7 +61,7 @@ class Trees(Learner):
             citywide = lessons.columns.is_citywide
             jitter = inputs[:, citywide].std(axis=0) * lessons.scarcity
             inputs[:, citywide] += jitter * random.standard_normal((len(rows), len(jitter)), np.float32)
-        weights = np.exp((base + truth) / 2)
+        weights = np.exp(base)  # weights that rose with the truth would pull noisy cells upwards
         return lightgbm.Dataset(inputs, truth - base, weight=weights / weights.mean(), reference=training)
 
     def _addition(self, table: Table, grid: tuple[int, int]) -> Floats:

@@ -84,3 +84,13 @@ def test_bursts_in_the_slots_help_the_next_hour_and_do_not_bias_later_ones():
         errors.append(abs(said - truth).mean(axis=(0, 2, 3)))
     assert errors[0][0] < errors[1][0]
     assert errors[0][6:].mean() < 1.03 * errors[1][6:].mean()
+
+
+def test_trees_do_not_forecast_noisy_counts_too_high():
+    calm, random = simulated_history(240, (6, 6)), np.random.default_rng(1)
+    rates = calm.values / 30 * random.gamma(0.7, 1 / 0.7, calm.values.shape) ** 0.5
+    history = replace(calm, values=random.poisson(rates).astype(np.float32))
+    hours = np.arange(history.end - 48, history.end)
+    model = fit_model("ca-lightgbm:updates=100", history.until(hours[0])).forecaster
+    said = np.array([model.predict(history.until(hour), 1).ravel() for hour in hours])
+    assert (said > history.at(hours)).mean() == pytest.approx(0.5, abs=0.06)
