@@ -11,7 +11,14 @@ from nowcast.models.history import History
 from nowcast.models.neighbourhood import Surroundings, footprint
 from nowcast.models.profile import filled, likeness, weighted_mean
 from nowcast.models.regression import fit_slopes
-from nowcast.models.slots import USUAL_SLOT_DAYS, closing_rates, has_slots, progress, slot_shares
+from nowcast.models.slots import (
+    USUAL_SLOT_DAYS,
+    closing_rates,
+    has_slots,
+    progress,
+    rates_between,
+    slot_shares,
+)
 
 _MAX_CELL_HOURS = 300_000
 _RIDGE = 1.5
@@ -78,7 +85,7 @@ class Refresher:
         hours = np.append(history.end, days)
         slots = np.concatenate([history.running.reshape(1, seen, -1), history.slots_at(days)[:, :seen]])
         totals = progress(slots, self.shares)
-        rates = np.diff(totals, axis=1, prepend=0).clip(min=0) * count
+        rates = rates_between(totals, count)
         rates = np.concatenate([closing_rates(history, hours - 1, self.shares)[:, -1:], rates], axis=1)
         mean = totals[:, -1] * count / seen
         levels = [rates[:, -1], mean, rates[:, -2], np.median(rates[:, -3:], axis=1), history.at(hours - 1)]

@@ -43,4 +43,9 @@ def closing_rates(history: History, hours: np.ndarray, shares: Floats) -> Floats
 def slot_rates(history: History, hours: np.ndarray, shares: Floats) -> Floats:
     """(hours, slots + 1, cells): the hourly rate during each slot."""
     totals = np.concatenate([progress(history.slots_at(hours), shares), history.at(hours)[:, None]], axis=1)
-    return np.asarray(np.diff(totals, axis=1, prepend=np.float32(0)).clip(min=0) * totals.shape[1])
+    return rates_between(totals, totals.shape[1])
+
+
+def rates_between(totals: Floats, slots_per_hour: int) -> Floats:
+    """From (hours, slots, cells) running totals to the hourly rate during each slot."""
+    return np.asarray(np.diff(totals, axis=1, prepend=np.float32(0)).clip(min=0) * slots_per_hour)
