@@ -14,7 +14,7 @@ import numpy as np
 from nowcast.arrays import Floats, Ints
 from nowcast.hours import DAY_HOURS
 from nowcast.models.encoder import Encoder, typical_value
-from nowcast.models.features import PAST_HOURS, Window, departure_table
+from nowcast.models.features import PAST_HOURS, UNSIGNED, Window, departure_table
 from nowcast.models.history import History
 from nowcast.models.lessons import Lessons, Table, collect
 from nowcast.models.parts import HISTORY
@@ -99,11 +99,12 @@ class Departures(Encoder):
     def coast(self, history: History, horizons: int) -> Floats:
         """The linear forecast, fed its own outputs. After a short history, it fades towards the usual."""
         first, forecasts = len(history), []
+        slopes = self.learnt["slopes"] * ~np.isin(self.inputs, UNSIGNED)  # their nudges would pile up
         values = np.concatenate([history.values, np.empty((horizons, *history.shape), history.values.dtype)])
         for ahead in range(horizons):
             known = replace(history, values=values[: first + ahead], slots=None)
             table, _ = self._plain_table(known, known.end)
-            score = self._linear(table.inputs, table.base)
+            score = table.base + table.inputs @ slopes
             values[first + ahead] = self.link(score).reshape(history.shape)
             trust = (first / (first + _DOUBT_HOURS)) ** (ahead + 1)
             forecasts.append(self.link(trust * score + (1 - trust) * table.base))

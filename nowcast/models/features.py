@@ -17,6 +17,11 @@ from nowcast.models.settings import Settings
 from nowcast.models.slots import USUAL_SLOT_DAYS, closing_rates, has_slots, slot_rates
 
 PAST_HOURS = 12
+# The inputs that are never negative, and so push every hour the same way.
+UNSIGNED = (
+    *("constant", "volatility", "spread_between_days", "jump_size"),
+    *("odd_departure_size", "odd_jump_size", "lone_jump_size", "near_jump_size"),
+)
 _AHEAD = 2  # on other days, the hours after the target are known too
 _RECENCY = (0.6 ** np.arange(6) / (0.6 ** np.arange(6)).sum()).astype(np.float32)
 _WIDE, _ADJACENT = footprint(3, "moore"), footprint(1, "moore")

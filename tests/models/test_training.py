@@ -1,3 +1,4 @@
+import copy
 from dataclasses import replace
 
 import numpy as np
@@ -94,3 +95,11 @@ def test_trees_do_not_forecast_noisy_counts_too_high():
     model = fit_model("ca-lightgbm:updates=100", history.until(hours[0])).forecaster
     said = np.array([model.predict(history.until(hour), 1).ravel() for hour in hours])
     assert (said > history.at(hours)).mean() == pytest.approx(0.5, abs=0.06)
+
+
+def test_a_nudge_to_every_hour_does_not_pile_up_over_a_day(fitted, training):
+    plain = fitted("ca-lightgbm").forecaster
+    nudged = copy.deepcopy(plain)
+    nudged.encoder.learnt["slopes"][nudged.encoder.inputs.index("spread_between_days")] += 0.5
+    before, after = (one.encoder.coast(training, 24)[-1] for one in (plain, nudged))
+    np.testing.assert_allclose(after, before, rtol=1e-3)
