@@ -76,6 +76,8 @@ def calibrate(
 
     place = open_city(city)
     fit = fit_people(place)
+    for note in fit.notes:
+        typer.echo(note)
     typer.echo(
         f"People per unit of {place.signalling.unit} at night: {fit.night_factor:.4g} "
         f"({fit.cells:,} cells, {fit.nights} nights)."

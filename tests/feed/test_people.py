@@ -72,6 +72,7 @@ def test_residents_of_unknown_sites_are_reported_and_do_not_bend_the_factor():
     assert fit.notes == [
         "Left out 2 of the 4 rows of residents.csv, with 1,200 residents: row 2 has the unknown site 'two'."
     ]
+    assert fit.notes[0] in cli("calibrate")
 
 
 def test_residents_whose_ids_have_thousands_marks_are_refused():
