@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from nowcast.arrays import Mask
 from nowcast.context.layer_store import read_layers
 from nowcast.errors import NowcastError
 from nowcast.frames.derive import Frames
@@ -36,6 +37,11 @@ def load_history(
         layers=read_layers(frames.store, city.grid),
         events=periods.events(range(hours.start, hours.stop + MAX_HORIZON)),
     )
+
+
+def hidden_cells(frames: Frames, hours: range) -> Mask:
+    """(hours, rows, cols). A history cannot tell: where sites share a cell, a hidden one may look full."""
+    return np.array([frame.hidden for frame in frames.span(hours)])
 
 
 def stored_hours(frames: Frames) -> range:

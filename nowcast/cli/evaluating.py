@@ -43,7 +43,7 @@ def backtest(
     from nowcast.evaluation.backtest import Backtest, Plan, SharedFits
     from nowcast.feed.tables import cell_table, write_tables
     from nowcast.frames.derive import Frames
-    from nowcast.inputs import load_history, stored_hours
+    from nowcast.inputs import hidden_cells, load_history, stored_hours
 
     for path in (out, scores):
         if path and not path.parent.is_dir():
@@ -52,7 +52,8 @@ def backtest(
     history = load_history(frames, stored_hours(frames))
     plan = Plan(test_hours, folds, train_hours, hours, refresh=refresh)
     names = dict.fromkeys(split_names(models or _DEFAULT_MODELS))
-    tests, fit = [Backtest(name, history, plan, frames.hides) for name in names], SharedFits()
+    hidden = hidden_cells(frames, range(plan.spans(history)[0].start, history.end))
+    tests, fit = [Backtest(name, history, plan, hidden) for name in names], SharedFits()
     width = max(len("model"), *map(len, names))
 
     def tables() -> Iterator[pl.DataFrame]:

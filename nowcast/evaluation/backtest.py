@@ -17,8 +17,6 @@ from nowcast.models.protocol import MAX_HORIZON
 from nowcast.models.scores import Scores
 from nowcast.models.table import ENSEMBLE, MEMBERS, check_name
 
-Hides = Callable[[Floats, int], Mask]  # which cells of (hours, rows, cols), from an hour on, are private
-
 
 @dataclass(frozen=True)
 class Plan:
@@ -53,9 +51,10 @@ class Plan:
 class Backtest:
     """One model's scores, which grow as its forecasts come. All but `by_horizon` are of horizon 1."""
 
-    def __init__(self, model: str, history: History, plan: Plan, hides: Hides | None = None) -> None:
+    def __init__(self, model: str, history: History, plan: Plan, hidden: Mask | None = None) -> None:
+        """`hidden` is (hours, rows, cols) of the last hours of `history`, and covers those tested."""
         check_name(model)
-        self.model, self._history, self._plan, self._hides = model, history, plan, hides
+        self.model, self._history, self._plan, self._hidden = model, history, plan, hidden
         self._spans = plan.spans(history)
         self.hours = range(self._spans[0].start, history.end)
         self.by_horizon: dict[int, Scores] = defaultdict(Scores)
@@ -65,7 +64,6 @@ class Backtest:
         self._paired = np.zeros(2)  # absolute errors of the model and of persistence, where both forecast
         self._cell_sums = np.zeros((3, *history.shape))  # count, error, absolute error
         self._morans: list[float] = []
-        self._truths: dict[int, Floats] = {}
 
     def run(self, fit: Callable[[str, History], Model] = fit_model) -> Iterator[tuple[int, Prediction]]:
         """Yields each test hour with the forecast that was made as it began."""
@@ -79,7 +77,6 @@ class Backtest:
                 self._score(hour, fold, prediction)
                 if plan.refresh:
                     self._score_refreshes(hour, issuer)
-                self._truths.pop(hour)
                 yield hour, prediction
 
     @property
@@ -123,12 +120,9 @@ class Backtest:
 
     def _truth(self, hour: int) -> Floats:
         """A hidden cell holds a stand-in, which is nothing to be scored against."""
-        if hour not in self._truths:
-            grid = self._history.values[hour - self._history.start]
-            self._truths[hour] = (
-                np.where(self._hides(grid[None], hour)[0], np.nan, grid) if self._hides else grid
-            )
-        return self._truths[hour]
+        at = hour - self._history.end
+        grid = self._history.values[at]
+        return grid if self._hidden is None else np.where(self._hidden[at], np.nan, grid)
 
     def _score(self, hour: int, fold: int, prediction: Prediction) -> None:
         scores = [
@@ -171,18 +165,18 @@ class SharedFits:
 
 
 def backtests(
-    names: Sequence[str], history: History, plan: Plan | int, hides: Hides | None = None
+    names: Sequence[str], history: History, plan: Plan | int, hidden: Mask | None = None
 ) -> Iterator[Backtest]:
     """Each model's finished backtest. A number for `plan` is the test hours of a single split."""
     plan, fit = Plan(plan) if isinstance(plan, int) else plan, SharedFits()
-    for test in [Backtest(name, history, plan, hides) for name in names]:
+    for test in [Backtest(name, history, plan, hidden) for name in names]:
         for _ in test.run(fit):
             pass
         yield test
 
 
-def backtest(name: str, history: History, plan: Plan | int, hides: Hides | None = None) -> Backtest:
-    return next(backtests([name], history, plan, hides))
+def backtest(name: str, history: History, plan: Plan | int, hidden: Mask | None = None) -> Backtest:
+    return next(backtests([name], history, plan, hidden))
 
 
 def morans_i(grid: Floats) -> float | None:

@@ -22,9 +22,8 @@ def baseline_forecast(name: str, history: History) -> Floats:
 
 def scorable(frames: Frames, history: History, hour: int) -> Floats:
     """The hour's frame as a truth. A hidden cell holds only a stand-in, and a partial frame an undercount."""
-    grids = history.values[hour - history.start][None]
-    left_out = frames.hides(grids, hour)[0] | ("partial" in frames.read(hour).flags)
-    return np.where(left_out, np.nan, grids[0])
+    frame = frames.read(hour)
+    return np.where(frame.hidden | ("partial" in frame.flags), np.nan, history.values[hour - history.start])
 
 
 def score_together(truth: Floats, **forecasts: Floats) -> dict[str, Scores]:

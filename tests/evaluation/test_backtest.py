@@ -10,8 +10,14 @@ from typer.testing import CliRunner
 from nowcast.cli.evaluating import app
 from nowcast.errors import NowcastError
 from nowcast.evaluation.backtest import Backtest, Plan, backtest, morans_i
+from nowcast.frames.derive import Frames
+from nowcast.inputs import load_history, stored_hours
+from nowcast.lifecycle.shadow import scorable
 from nowcast.models.model import fit_model
+from tests.support.cities import MONDAY, write_city
+from tests.support.feed import store_grids
 from tests.support.histories import simulated_history, with_values
+from tests.support.zones import write_zones
 
 
 def test_the_test_hours_reach_neither_the_fit_nor_an_earlier_forecast(tmp_path):
@@ -67,10 +73,25 @@ def test_rolling_origins_fit_anew_on_a_sliding_window():
 def test_missing_and_hidden_cells_are_not_scored():
     history = with_values(simulated_history(100), np.s_[-4:, 0, 0], np.nan)
     hidden = np.arange(20).reshape(1, 4, 5) == 1
-    result = backtest("seasonal", history, 4, lambda grids, hour: hidden)
+    result = backtest("seasonal", history, 4, hidden.repeat(4, axis=0))
     assert result.scores.count == 4 * 18
     assert result.summary()["cell_mae"][0][:2] == [None, None]
     assert backtest("seasonal", with_values(history, np.s_[-4:], np.nan), 4).summary()["mae"] is None
+
+
+def test_a_hidden_cell_that_looks_full_is_scored_neither_here_nor_live():
+    halves = {str(site): (site / 2, 0, (site + 1) / 2, 1) for site in range(4)}
+    write_zones(halves, "sites.geojson", "site")
+    city = write_city('kind = "presence"\nsites = "sites.geojson"', rows=1, cols=2)
+    store_grids(city, MONDAY, [[25, 12, 12, 12]] * 73)
+    frames = Frames(city)
+    history = load_history(frames, stored_hours(frames))
+    assert not frames.hides(history.values, MONDAY)[:, 0, 0].any()
+
+    CliRunner().invoke(app, "--test-hours 1 --models persistence --scores s.json", catch_exceptions=False)
+
+    assert json.loads(Path("s.json").read_text())[0]["cell_bias"] == [[None, None]]
+    assert np.isnan(scorable(frames, history, history.end - 1)).all()
 
 
 def test_morans_i_matches_its_definition():

@@ -10,14 +10,13 @@ import jinja2
 import matplotlib
 import numpy as np
 
-from nowcast.arrays import Floats, Mask
 from nowcast.errors import NowcastError
 from nowcast.evaluation.backtest import Backtest, backtests
 from nowcast.evaluation.report import forecasts, people
 from nowcast.evaluation.report.blocks import STYLE, Blocks, NoData
 from nowcast.frames.derive import Frames
 from nowcast.hours import time_of
-from nowcast.inputs import load_history
+from nowcast.inputs import hidden_cells, load_history
 from nowcast.models.model import Model
 
 
@@ -26,16 +25,13 @@ def report(
 ) -> str:
     """The page, on those stored `hours`."""
     city, history = frames.city, load_history(frames, hours)
-    hidden = np.array([frame.hidden for frame in frames.span(hours)])
+    hidden = hidden_cells(frames, hours)
     published = replace(history, values=np.where(hidden, np.nan, history.values))
     crowd = people.People(published, frames.unit, city.grid.cell_size_m)
 
-    def hides(grids: Floats, hour: int) -> Mask:
-        return frames.hides(grids, hour) | hidden[hour - hours.start :][: len(grids)]
-
     @cache
     def results() -> list[Backtest]:
-        return list(backtests(names, history, test_hours, hides))
+        return list(backtests(names, history, test_hours, hidden))
 
     def after_backtests(section: Callable[[list[Backtest]], Blocks]) -> Blocks:
         yield from section(results())
