@@ -39,7 +39,7 @@ def explain(
     if (row is None) != (col is None) or (time and row is None):
         raise NowcastError("To explain a cell, give both --row and --col.")
     hour, registry = _hour(time) if time else None, Registry(open_city(city))
-    served = registry.load(version) if version else registry.champion()
+    served = registry.load(registry.version(version).number) if version else registry.champion()
     if served is None:
         raise NowcastError("There is no champion to explain; run `nowcast train` first.")
     frames, named = registry.frames, f"{served.model.card.name}, version {served.version}"

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from nowcast.arrays import Ints
+from nowcast.arrays import Ints, Mask
 from nowcast.errors import NowcastError
 from nowcast.evaluation.attribution import BASE, Attributor
 from nowcast.frames.derive import Frames
@@ -154,17 +154,19 @@ def rank_trained(model: Model, history: History) -> Ranking:
     if parts := model.forecaster.parts(history.recent()):
         inputs = [part.background for part in parts]
         return _ranking(model, Attributor(parts).attribute(inputs, _DRAWS_FOR_A_RANKING))
-    return _rank_week(model, history)
+    return _rank_week(model, history, np.isfinite(history.values))
 
 
 def rank_citywide(frames: Frames, model: Model) -> Ranking:
-    return _rank_week(model, _history(frames, stored_hours(frames)))
+    history = _history(frames, stored_hours(frames))
+    shown = np.isfinite(history.values) & ~frames.hides(history.values, history.start)
+    return _rank_week(model, history, shown)
 
 
-def _rank_week(model: Model, history: History) -> Ranking:
+def _rank_week(model: Model, history: History, shown: Mask) -> Ranking:
     """From next-hour forecasts of cells drawn from the whole city, over its last week."""
     inputs, values, parts = [], [], []
-    for hour, cells in _sample(history).items():
+    for hour, cells in _sample(history, shown).items():
         known = history.until(hour).recent()
         if parts := model.forecaster.parts(known):
             inputs.append([part.inputs[cells] for part in parts])
@@ -186,17 +188,17 @@ def _history(frames: Frames, hours: range) -> History:
     return load_history(frames, hours[-LOOKBACK_HOURS:], slot_hours=SLOT_LOOKBACK_HOURS)
 
 
-def _sample(history: History) -> dict[int, Ints]:
-    """Cells by hour, oldest first. The hours follow an observed one, if possible with a day behind them."""
+def _sample(history: History, shown: Mask) -> dict[int, Ints]:
+    """Cells by hour, oldest first. Each was shown an hour before, if possible with a day behind it."""
     hours = range(history.end, history.start, -1)
-    observed = [hour for hour in hours if np.isfinite(history.values[hour - 1 - history.start]).any()]
+    observed = [hour for hour in hours if shown[hour - 1 - history.start].any()]
     if not observed:
-        raise NowcastError("There are no frames to forecast from; run `nowcast ingest FILE`.")
+        raise NowcastError("Every cell is hidden or missing in the last frames; there is nothing to rank.")
     chosen = [hour for hour in observed if hour % _RANKED_STRIDE == 0 and hour > history.start + DAY_HOURS]
     chosen, random = chosen[:_RANKED_HOURS] or observed[:1], np.random.default_rng(0)
     count = -(-_CITYWIDE_FORECASTS // len(chosen))
     return {
-        hour: random.permutation(np.flatnonzero(np.isfinite(history.at(hour - 1))))[:count]
+        hour: random.permutation(np.flatnonzero(shown[hour - 1 - history.start]))[:count]
         for hour in reversed(chosen)
     }
 

@@ -13,7 +13,7 @@ from nowcast.cli.main import app
 from nowcast.context.layer_store import write_layers
 from nowcast.errors import NowcastError
 from nowcast.evaluation.attribution import BASE, Attributor
-from nowcast.evaluation.explain import GROUPS, HiddenCell, explain_cell, rank_trained
+from nowcast.evaluation.explain import GROUPS, HiddenCell, explain_cell, rank_citywide, rank_trained
 from nowcast.frames.derive import Frames
 from nowcast.frames.ingest import ingest
 from nowcast.hours import time_of
@@ -22,6 +22,7 @@ from nowcast.models.model import fit_model
 from nowcast.models.parts import Part
 from nowcast.models.table import FAMILIES, MEMBERS
 from tests.support.cities import MONDAY, write_city, write_csv
+from tests.support.feed import store_grids
 
 INPUTS = np.random.default_rng(0).normal(size=(300, 3)).astype(np.float32)
 
@@ -129,6 +130,14 @@ def test_a_hidden_cell_is_never_explained_and_no_explanation_gives_its_count_awa
             explain_cell(five, "persistence", *place)
 
 
+def test_a_ranking_leaves_hidden_cells_out():
+    city = write_city('kind = "presence"', rows=1, cols=4)
+    store_grids(city, MONDAY, [[40, 5, 5, 60]] * 72)
+    frames = Frames(city)
+    model = fit_model("persistence", load_history(frames, stored_hours(frames)))
+    assert rank_citywide(frames, model).variables[0]["importance"] == pytest.approx(10)
+
+
 def test_the_command_explains_the_champion(simulated):
     def nowcast(*arguments):
         return CliRunner().invoke(app, arguments, catch_exceptions=False).stdout
@@ -145,5 +154,7 @@ def test_the_command_explains_the_champion(simulated):
     assert found["forecast"] == pytest.approx(published.value, rel=1e-3) and found["model_version"] == "1"
     assert all(word in nowcast(*cell) for word in ("Simulated", "seasonal_profile", "temporal"))
     assert "natural" in nowcast("explain")
+    with pytest.raises(NowcastError, match=r"no version 9; the newest are 1 "):
+        nowcast("explain", "--version=9")
     with pytest.raises(NowcastError, match="offset"):
         nowcast(*cell, "--time=2024-02-08T10:00")
