@@ -1,7 +1,9 @@
+import base64
 import re
 from dataclasses import replace
 from pathlib import Path
 
+import matplotlib
 import numpy as np
 import pytest
 from typer.testing import CliRunner
@@ -12,7 +14,7 @@ from nowcast.cli.main import app
 from nowcast.context.layer_store import write_layers
 from nowcast.errors import NowcastError
 from nowcast.evaluation.report import forecasts, people
-from nowcast.evaluation.report.blocks import Chart, Table
+from nowcast.evaluation.report.blocks import STYLE, Chart, NoData, Table
 from nowcast.frames.ingest import ingest
 from nowcast.frames.store import Store
 from nowcast.hours import time_of
@@ -101,6 +103,20 @@ def test_weather_that_only_follows_the_clock_is_told_from_weather_that_matters(c
 def test_the_rank_test_counts_cells_and_not_hours(crowd):
     name, sparse, dense, u, p = only(Table, people.building_density(crowd)).rows[0]
     assert (name, dense / sparse, u, p) == ("all hours", pytest.approx(75 / 15), 4, pytest.approx(2 / 6))
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_name_in_any_script_reaches_the_browser_as_text(crowd):
+    crowd = replace(crowd, history=replace(crowd.history, layers={"landuse_商业区": np.full((2, 4), 1e4)}))
+    with matplotlib.rc_context(STYLE):
+        picture = only(Chart, people.daily_profiles(crowd)).url.partition(",")[2]
+    assert "商业区 (8)</text>" in base64.b64decode(picture).decode()
+
+
+def test_hours_without_frames_do_not_make_a_day(crowd):
+    crowd.history.values[3:] = np.nan
+    with pytest.raises(NoData):
+        next(people.autocorrelation(crowd))
 
 
 def test_a_daily_wave_repeats_after_a_day(crowd):

@@ -2,6 +2,7 @@
 
 import base64
 import io
+import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -16,6 +17,8 @@ STYLE: dict[Any, Any] = {
     "figure.constrained_layout.h_pad": 0.08,
     "legend.frameon": False,
     "text.parse_math": False,  # names come from users' files
+    "svg.fonttype": "none",  # the browser draws the text, as its fonts cover every script
+    "svg.hashsalt": "nowcast",  # the same data gives the same file
 }
 BLUE, ORANGE = "#1f6fb2", "#d9730d"
 _WIDTH_INCHES = 10
@@ -39,8 +42,10 @@ class Chart:
     @property
     def url(self) -> str:
         picture = io.BytesIO()
-        self.figure.savefig(picture, format="png", dpi=130, metadata={"Software": None})
-        return f"data:image/png;base64,{base64.b64encode(picture.getvalue()).decode()}"
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Glyph .* missing from|Matplotlib currently does not support")
+            self.figure.savefig(picture, format="svg", dpi=130, metadata={"Creator": None, "Date": None})
+        return f"data:image/svg+xml;base64,{base64.b64encode(picture.getvalue()).decode()}"
 
 
 Blocks = Iterator[str | Table | Chart]

@@ -53,7 +53,7 @@ def error_maps(results: Sequence[Backtest]) -> Blocks:
     last.set_title(f"Bias of {results[0].model}")
     for axes in (*all_axes, last):
         axes.set_facecolor("lightgrey")
-        axes.locator_params(integer=True)
+        axes.locator_params(integer=True, min_n_ticks=1)
     yield "By row and column, with north at the top. Grey cells are hidden or were not observed."
     yield Chart(figure, "Maps of each model's error")
 

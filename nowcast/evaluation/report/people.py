@@ -58,7 +58,7 @@ def _correlation(one: Floats, other: Floats) -> float:
 
 def autocorrelation(people: People) -> Blocks:
     series = people.series
-    if len(series) < DAY_HOURS:
+    if series.notna().any(axis=1).sum() < DAY_HOURS:
         raise NoData("This needs a day of frames.")
     sample = series.dropna(axis=1, how="all")
     sample = sample.iloc[:, :: -(-sample.shape[1] // _MAX_CELLS)]
@@ -72,6 +72,7 @@ def autocorrelation(people: People) -> Blocks:
         for step in steps
     ]
     figure, (time, space) = panels(2, 2)
+    space.set_visible(np.isfinite(by_step).any())  # it takes two cells that are shown and differ
     time.plot(lags, by_lag, color=BLUE)
     time.set(title="In time", xlabel="hours apart", ylabel="correlation", xticks=lags[11::12])
     space.plot(steps * people.cell_size_m, by_step, "o-", color=BLUE)
