@@ -11,7 +11,7 @@ _FORMATS = (".gpkg", ".geojson", ".parquet", ".csv")
 
 
 def check_building_file(out: Path, sources: list[Path]) -> None:
-    if out.suffix not in _FORMATS:
+    if out.suffix.lower() not in _FORMATS:
         raise NowcastError(f"Buildings cannot be written to {out.name}; end it in {', '.join(_FORMATS)}.")
     if not out.parent.is_dir():
         raise NowcastError(f"There is no folder {out.parent}; make it first.")
@@ -24,9 +24,9 @@ def write_buildings(filled: geopandas.GeoDataFrame, out: Path) -> None:
     table = table[["id", "building", "type", "predicted", "probability", "geometry"]]
     with tempfile.TemporaryDirectory(dir=out.parent) as scratch:
         draft = Path(scratch, out.name)
-        if out.suffix == ".parquet":
+        if out.suffix.lower() == ".parquet":
             table.to_parquet(draft)
-        elif out.suffix == ".csv":
+        elif out.suffix.lower() == ".csv":
             # Anyone can edit a tag, and a spreadsheet would run one that begins like a formula.
             texts = {
                 name: table[name].str.replace(r"^([=+\-@\t\r])", r"'\1", regex=True)

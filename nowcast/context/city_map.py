@@ -1,6 +1,6 @@
 """A city's map: the features of all its sources, in metres, repaired and put into classes."""
 
-import re
+import unicodedata
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -133,5 +133,11 @@ def _kinds(tags: pd.Series, classes: Mapping[str, str], sizes: pd.Series) -> pd.
     known = tags.map({name: name for name in (*classes.values(), OTHER)} | dict(classes))
     if known.notna().sum() > 0.8 * (tags != "").sum():
         return known.fillna(OTHER)
-    own = tags.map({tag: "_".join(re.findall(r"[^\W_]+", tag)) or OTHER for tag in tags.unique()})
+    own = tags.map({tag: _as_name(tag) or OTHER for tag in tags.unique()})
     return own.where(own.isin(sizes.groupby(own).sum().nlargest(_MAX_OWN_CLASSES).index), OTHER)
+
+
+def _as_name(tag: str) -> str:
+    """Its words, joined by underscores. The vowels of Thai or Hindi are marks, and tell words apart."""
+    kept = (one if unicodedata.category(one)[0] in "LMN" else " " for one in tag)
+    return "_".join("".join(kept).split())

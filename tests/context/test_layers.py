@@ -85,6 +85,11 @@ def test_a_vector_file_keeps_its_own_classes_and_replaces_the_extracts_theme():
     close(layers["landuse_continuous_urban_fabric_s_l_80"], [[0, 1e4, 1e4], [0, 1e4, 1e4]])
 
 
+def test_classes_that_differ_only_in_their_vowel_marks_stay_apart():
+    plots = write_shapes("plan.gpkg", [box(0, 0, 9, 9), box(10, 0, 19, 9)], landuse=["खेती", "खेत"])
+    assert set(layers_of(plots)) == {"landuse_खेती", "landuse_खेत"}
+
+
 def test_a_road_along_a_border_counts_once():
     layers = layers_of(write_shapes("roads.shp", [LineString([(100, 10), (100, 90)])]))
     assert set(layers) == {"road_density_all"}
