@@ -39,7 +39,16 @@ class Round:
 
     def check(self) -> None:
         """Say once, rather than for every family, that there is too little to learn from."""
-        validation_hours_of(self._history)
+        history = self._history
+        try:
+            validation_hours_of(history)
+        except NowcastError as error:
+            if history.start == stored_hours(self.registry.frames).start:
+                raise
+            days = self.registry.city.training.window_days
+            raise NowcastError(
+                f"{error} Only the last {days} days are used; raise training.window_days to use older ones."
+            ) from None
 
     def fit(self, name: str) -> Registered:
         """A second call registers nothing more."""

@@ -67,7 +67,7 @@ def test_a_round_starts_from_the_last_and_blends_whichever_families_it_has(town)
 def test_too_few_frames_are_refused_once_and_nothing_is_registered(town):
     town.configure("[training]\nwindow_days = 3")
     shutil.rmtree(town.city.folder / "store/counts/2024-02-17")
-    with pytest.raises(NowcastError, match=r"^Training needs 72 hours .* there are 48; ingest more first\.$"):
+    with pytest.raises(NowcastError, match=r"^Training needs 72 hours .* there are 48; .*window_days"):
         train(town.city, MEMBERS)
     assert not town.registry.versions()
 
