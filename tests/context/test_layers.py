@@ -2,6 +2,7 @@ import gzip
 from pathlib import Path
 
 import numpy as np
+import polars as pl
 import pytest
 import shapely
 from shapely import LineString, Point, box
@@ -88,6 +89,19 @@ def test_a_vector_file_keeps_its_own_classes_and_replaces_the_extracts_theme():
 def test_classes_that_differ_only_in_their_vowel_marks_stay_apart():
     plots = write_shapes("plan.gpkg", [box(0, 0, 9, 9), box(10, 0, 19, 9)], landuse=["खेती", "खेत"])
     assert set(layers_of(plots)) == {"landuse_खेती", "landuse_खेत"}
+
+
+def test_a_park_in_an_export_of_all_features_is_no_building():
+    shapes = [box(0, 0, 100, 100), box(0, 0, 10, 10), box(20, 0, 30, 10), box(40, 0, 50, 10)]
+    tags = {"building": [None, "house", None, "no"], "leisure": ["park", None, None, None]}
+    layers = layers_of(write_shapes("export.gpkg", shapes, **tags))
+    close(layers["building_coverage"], [[0.02, 0, 0], [0, 0, 0]])
+
+
+def test_pois_may_be_a_parquet_table_and_classes_may_be_numbers():
+    pl.DataFrame({"lon": [9.0005], "lat": [45.154], "type": ["cafe"]}).write_parquet("pois.parquet")
+    plots = write_shapes("plan.gpkg", [box(0, 0, 9, 9)] * 2, code_2018=[11100, None])
+    assert set(layers_of("pois.parquet", plots)) == {"poi_food", "landuse_11100", "landuse_other"}
 
 
 def test_a_road_along_a_border_counts_once():
