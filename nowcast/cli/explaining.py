@@ -52,7 +52,8 @@ def explain(
     else:
         found = explain_cell(frames, served.model, row, col, hour).as_dict()
         heading = (
-            f"Cell ({row}, {col}) at {found['time']}, by {named}: {found['forecast']:,.2f} {frames.unit}.\n"
+            f"Cell ({row}, {col}) at {found['time']}, as forecast at that hour's start by {named}: "
+            f"{found['forecast']:,.2f} {frames.unit}.\n"
             f"That is {found['base']:,.2f} for a typical cell and hour, plus these contributions."
         )
     found |= {"model_version": served.version, "unit": frames.unit, "flags": frames.flags}

@@ -26,6 +26,10 @@ def _best_first(results: Sequence[Backtest]) -> list[Backtest]:
     return sorted(scored, key=lambda result: result.scores.mae or 0)
 
 
+def _percent(share: float | None) -> str | None:
+    return None if share is None else f"{share:.0%}"
+
+
 def comparison(results: Sequence[Backtest]) -> Blocks:
     results = _best_first(results)
     yield (
@@ -33,7 +37,7 @@ def comparison(results: Sequence[Backtest]) -> Blocks:
         "hour ahead. Bias is forecast minus truth. Coverage is that of the 80% interval."
     )
     rows = [
-        [name, scores.mae, scores.rmse, scores.bias, scores.r2, f"{scores.coverage or 0:.0%}"]
+        [name, scores.mae, scores.rmse, scores.bias, scores.r2, _percent(scores.coverage)]
         for name, scores in ((result.model, result.scores) for result in results)
     ]
     yield Table(["Model", "MAE", "RMSE", "Bias", "R²", "Coverage"], rows)
@@ -90,6 +94,8 @@ def shap_rankings(frames: Frames, champion: Callable[[], Model | None]) -> Block
         raise NoData("There is no champion to explain; run `nowcast train`.")
     ranking = rank_citywide(frames, model)
     shown = [variable for variable in ranking.variables[:_VARIABLES_SHOWN] if variable["importance"]]
+    if not shown:
+        raise NoData("The champion forecasts the same for every cell and hour.")
     figure, (axes,) = panels(1, 1, 0.19 * len(shown) + 1.3)
     for category, colour in _COLOURS.items():
         if ranks := [rank for rank, variable in enumerate(shown) if variable["category"] == category]:
