@@ -20,6 +20,7 @@ _MAX_SLOTS = 60
 _FIRST_NOISE = 0.15
 _NOISE_RATE, _BOUND_RATE = 0.04, 0.2
 _OWN_NOISE = 0.8  # the rest is the city's
+_SPIKE = 6  # times the usual error; a larger one says little about the next hour
 _EMPTY = np.zeros((0, 0), np.float32)
 
 
@@ -51,18 +52,21 @@ def _first_bounds() -> Floats:
 class Intervals:
     bounds: Floats = field(default_factory=_first_bounds)  # (rows, 2)
     noise: Floats = field(default_factory=lambda: np.zeros(0, np.float32))  # (cells,): mean relative error
+    level: Floats = field(default_factory=lambda: np.zeros(1, np.float32))  # the city's typical value of late
     # (draws, cells): the latest errors in half widths, at horizon 1 and further out.
     near_errors: Floats = field(default_factory=_EMPTY.copy)
     far_errors: Floats = field(default_factory=_EMPTY.copy)
 
     @classmethod
     def fit(cls, outcomes: list[Outcome]) -> "Intervals":
-        intervals = cls()
-        errors = [abs(_relative_error(one)) for one in outcomes if one.row == 0]
-        intervals.noise = mean_seen(np.array(errors))
+        next_hour = [one for one in outcomes if one.row == 0]
+        intervals = cls(level=np.array([_typical(np.array([one.truth for one in next_hour]))], np.float32))
+        errors = abs(np.array([intervals._relative_error(one) for one in next_hour]))
+        intervals.noise = mean_seen(errors)
+        intervals.noise = mean_seen(np.minimum(errors, _SPIKE * intervals._cell_noise()))
         pooled: dict[int, list[Floats]] = {}
         for one in outcomes:
-            standard = _relative_error(one) / intervals._cell_noise()
+            standard = intervals._relative_error(one) / intervals._cell_noise()
             pooled.setdefault(one.row, []).append(standard[np.isfinite(standard)])
         measured = {row: np.concatenate(parts) for row, parts in pooled.items() if sum(map(len, parts))}
         for row in measured:
@@ -79,7 +83,7 @@ class Intervals:
             if row not in measured or np.ptp(intervals.bounds[row]) < np.ptp(intervals.bounds[0]):
                 intervals.bounds[row] = intervals.bounds[row - 1]
         far = [one for one in outcomes if one.horizon > 1]
-        intervals._remember([one for one in outcomes if one.row == 0] + far[:: len(far) // DRAWS + 1])
+        intervals._remember(next_hour + far[:: len(far) // DRAWS + 1])
         return intervals
 
     def around(self, value: Floats, slots_seen: int = 0) -> Prediction:
@@ -92,13 +96,16 @@ class Intervals:
 
     def snapshot(self) -> "Intervals":
         """The bounds as they are now, to judge a forecast by when its hour closes."""
-        return Intervals(self.bounds.copy(), self.noise)
+        return Intervals(self.bounds.copy(), self.noise, self.level)
 
     def learn(self, outcomes: list[Outcome]) -> None:
         """From the forecasts that were made of one hour."""
+        if outcomes and (outcomes[0].truth > 0).any():
+            rate = _NOISE_RATE if self.level.any() else 1
+            self.level = self.level + rate * (_typical(outcomes[0].truth) - self.level)
         for one in outcomes:
             lower, upper = (one.issued_with or self)._bounds(one.value, one.row)
-            truth, counts = one.truth.ravel(), np.isfinite(_relative_error(one))
+            truth, counts = one.truth.ravel(), np.isfinite(self._relative_error(one))
             if counts.any():
                 misses = np.array([(truth < lower)[counts].mean(), (truth > upper)[counts].mean()])
                 rate = _BOUND_RATE / one.horizon**0.25  # late news, taken too fast, would make it swing
@@ -108,9 +115,8 @@ class Intervals:
         next_hour = [one for one in outcomes if one.row == 0]
         self._remember(next_hour + far[len(far) // 2 :][:1])
         for one in next_hour:
-            error = abs(_relative_error(one))
+            error = np.minimum(abs(self._relative_error(one)), _SPIKE * self._cell_noise())
             noise = filled(self.noise, error) if len(self.noise) else error
-            error = np.minimum(error, 6 * self._cell_noise())  # one spike says little about the next hour
             self.noise = noise + _NOISE_RATE * filled(error - noise)
 
     def _cell_noise(self) -> Floats:
@@ -122,7 +128,7 @@ class Intervals:
 
     def _bounds(self, value: Floats, row: int) -> Floats:
         """(2, cells)"""
-        spread = _size(value) * self._cell_noise()
+        spread = self._size(value) * self._cell_noise()
         return np.asarray(value.ravel() + self.bounds[row, :, None] * spread, np.float32).clip(min=0)
 
     def _remember(self, outcomes: Iterable[Outcome]) -> None:
@@ -134,16 +140,17 @@ class Intervals:
                 (near if one.horizon == 1 else far).append(filled(error))
         self.near_errors, self.far_errors = (np.array(one[-DRAWS:], np.float32) for one in (near, far))
 
+    def _size(self, value: Floats) -> Floats:
+        """Errors grow more slowly than the value: between a count's square root and proportion."""
+        typical = np.maximum(_typical(value), self.level)  # against an empty night, any error would be vast
+        return np.asarray((value.ravel() + 0.05 * typical) ** 0.75 * typical**0.25)
 
-def _size(value: Floats) -> Floats:
-    """Errors grow more slowly than the value: between a count's square root and proportion."""
-    value = value.ravel()
-    busy = value[value > 0]
-    typical = busy.mean() if len(busy) else np.float32(1e-6)
-    return np.asarray((value + 0.05 * typical) ** 0.75 * typical**0.25)
+    def _relative_error(self, outcome: Outcome) -> Floats:
+        """(cells,). NaN too where nothing was expected and nothing happened, which tests no interval."""
+        value, truth = outcome.value.ravel(), outcome.truth.ravel()
+        return np.where((value == 0) & (truth == 0), np.nan, (truth - value) / self._size(value))
 
 
-def _relative_error(outcome: Outcome) -> Floats:
-    """(cells,). NaN too where nothing was expected and nothing happened, which tests no interval."""
-    value, truth = outcome.value.ravel(), outcome.truth.ravel()
-    return np.where((value == 0) & (truth == 0), np.nan, (truth - value) / _size(value))
+def _typical(values: Floats) -> float:
+    busy = values[values > 0]
+    return float(busy.mean()) if len(busy) else 1e-6

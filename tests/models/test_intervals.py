@@ -94,3 +94,15 @@ def test_a_cell_with_no_slots_keeps_its_forecast(fitted, history):
     refreshed, first = issuer.issue(now, 1).value[0], issuer.issue(replace(now, running=None), 1).value[0]
     assert refreshed[2, 2] == first[2, 2]
     assert refreshed[2, 3] != first[2, 3]
+
+
+@pytest.mark.parametrize("name", ["persistence", "seasonal"])
+def test_empty_nights_do_not_widen_the_days_intervals(name):
+    calm = simulated_history(240, (3, 4))
+    is_day = calm.calendar.hour_of_day(calm.start + np.arange(240)) >= 6
+    rates = calm.values / 50 * np.where(is_day, 1, 0.002)[:, None, None]
+    history = replace(calm, values=np.random.default_rng(0).poisson(rates).astype(np.float32))
+    issuer = fit_model(name, history.until(history.end - 72)).issuer()
+    said = [issuer.issue(history.until(hour), 1) for hour in range(history.end - 72, history.end)]
+    widths = np.array([one.upper[0] - one.lower[0] for one in said])
+    assert widths[is_day[-72:]].mean() < 2.5 * history.values[is_day].mean()
