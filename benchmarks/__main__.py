@@ -9,7 +9,10 @@ from dataclasses import asdict
 from importlib import import_module
 from pathlib import Path
 
-NAMES = ("streams", "accuracy", "models", "operations", "drift", "feed", "context", "commands", "soak")
+NAMES = (
+    *("streams", "accuracy", "models", "operations", "drift"),
+    *("feed", "context", "commands", "tutorial", "soak"),
+)
 
 parser = argparse.ArgumentParser(prog="./run bench")
 parser.add_argument("name", choices=NAMES)

@@ -136,6 +136,8 @@ def latency(side=100):
                     from_records.append(arrivals[hour] - sent)
                     stack.wait_for(lambda closed=hour - 1: ledger.read(closed))
                     memory.append((stack.memory_bytes("rss"), stack.memory_bytes("pss")))
+        stack.get("web", "/api/cells/50/50/explanation").raise_for_status()  # as an open map does
+        with_map = stack.memory_bytes("rss") / 1e9
         closed = {message.key: message.timestamp / 1000 for message in reversed(stack.read("frames"))}
     from_frame = [at - closed[time_of(hour - 1).isoformat().encode()] for hour, at in arrivals.items()]
     rss, pss = np.max(memory, axis=0) / 1e9
@@ -145,6 +147,7 @@ def latency(side=100):
     yield Figure("10,000 cells: closing record to forecast, p95", np.percentile(from_records, 95), "s")
     yield at_most("10,000 cells: the stack's memory, sum of RSS", rss, "GB", 6)
     yield Figure("10,000 cells: the stack's memory, shared pages once", pss, "GB")
+    yield at_most("10,000 cells: the sum of RSS, once a map is open", with_map, "GB", 6)
 
 
 def _crown_an_ensemble(city):

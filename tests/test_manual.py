@@ -17,7 +17,7 @@ from nowcast.city.section import Section
 from nowcast.cli.main import app
 from nowcast.cli.ports import free_port
 from tests.support.http import get
-from tests.support.manual import ROOT, commands
+from tests.support.manual import ROOT, commands, write_the_tutorials_files
 from tests.support.processes import nowcast, wait_for
 
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")])
@@ -57,22 +57,6 @@ def installed(tmp_path):
     target = ["--python", sys.executable, "--no-deps", "--target", tmp_path / "site"]
     subprocess.run([uv, "pip", "install", "--quiet", *target, *tmp_path.glob("dist/*.whl")], check=True)
     return {"PYTHONPATH": str(tmp_path / "site")}
-
-
-def write_the_tutorials_files():
-    """Simulated: four days at twelve masts."""
-    chance, times = np.random.default_rng(0), pd.date_range("2024-02-05", periods=96, freq="h")
-    masts = {
-        "site": range(101, 113),
-        "lon": chance.uniform(9.17, 9.2, 12),
-        "lat": chance.uniform(45.46, 45.47, 12),
-    }
-    pd.DataFrame(masts).to_csv("masts.csv", index=False)
-    rows = pd.DataFrame({"time": times}).merge(pd.DataFrame({"site": masts["site"]}), how="cross")
-    rows["value"] = chance.poisson(400 + 300 * np.sin(rows.time.dt.hour / 4))
-    rows.to_csv("signalling.csv", index=False)
-    pd.DataFrame({"time": times, "temperature_c": 4.5, "precipitation_mm": 0.2}).to_csv("weather.csv")
-    return rows
 
 
 def test_the_tutorial_works_from_a_wheel(installed, processes):

@@ -27,17 +27,20 @@ from tests.support.processes import NOWCAST, PATIENCE_SECONDS, wait_for
 
 def write_stack_city(rows=6, cols=8, *, servers="", more="", path="city.toml", **options):
     """A simulated city whose stack takes free ports. `servers` goes in that section, and `more` after it."""
-    ports = "".join(f"{name} = {free_port()}\n" for name in Ports.model_fields)
-    more = f"\n[servers]\n{servers}\n[servers.ports]\n{ports}{more}"
+    more = f"\n[servers]\n{servers}{free_ports_section()}{more}"
     return write_simulated_city(Path(path), rows, cols, more=more, **options)
+
+
+def free_ports_section():
+    return "\n[servers.ports]\n" + "".join(f"{name} = {free_port()}\n" for name in Ports.model_fields)
 
 
 class Stack:
     """`with Stack(city) as stack:` waits until it is up. `options` go to `up`, such as "--demo"."""
 
-    def __init__(self, city, *options, path="city.toml"):
+    def __init__(self, city, *options, path="city.toml", program=NOWCAST):
         self.city, self.ports, self.home = city, city.servers.ports, home()
-        self._command = [NOWCAST, "up", "-c", str(path), *map(str, options)]
+        self._command = [program, "up", "-c", str(path), *map(str, options)]
         self._output = self.home / "up.out"
         self._client = httpx.Client(**PATIENT)
         self.kafka = f"{LOOPBACK}:{self.ports.kafka}"
