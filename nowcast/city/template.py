@@ -4,6 +4,7 @@ import json
 import math
 import os
 import re
+from importlib.resources import files
 from pathlib import Path
 
 import geopandas
@@ -13,6 +14,7 @@ from nowcast.city.shapes import read_shapes
 from nowcast.errors import NowcastError
 
 _MAX_DEGREES = 6  # the width of a UTM zone
+_NEAR_DEGREES = 10  # to the city that names the time zone
 _TEMPLATE = """\
 name = {name}
 timezone = {timezone}  # stamps without an offset are read in this zone
@@ -33,15 +35,30 @@ site_id = {site_id}  # the id column of that file
 """
 
 
-def area_of_box(text: str) -> geopandas.GeoSeries:
+def area_of_box(text: str, timezone: str) -> geopandas.GeoSeries:
     try:
         west, south, east, north = map(float, re.split(r"[,;\s]+", text.strip(" []()")))
     except ValueError:
         raise NowcastError(f"{text!r} is not a box; give west,south,east,north in degrees.") from None
     if not (-180 <= west < east <= 180 and -80 <= south < north <= 84):
         raise NowcastError(f"{text} is not west,south,east,north in degrees; put longitudes first.")
+    if _is_mirrored(west, south, timezone):
+        raise NowcastError(
+            f"{text} lies far from {timezone}; put longitudes first: {south},{west},{north},{east}."
+        )
     outline = shapely.segmentize(shapely.box(west, south, east, north), 0.01)  # it bends when projected
     return geopandas.GeoSeries([outline], crs="EPSG:4326")
+
+
+def _is_mirrored(lon: float, lat: float, timezone: str) -> bool:
+    """Web maps give the latitude first, which in much of the world is a valid place somewhere else."""
+    table = files("tzdata.zoneinfo").joinpath("zone.tab").read_text("utf-8")
+    seat = re.search(rf"\t([+-]\d\d)\d+([+-]\d\d\d)\d+\t{re.escape(timezone)}\s", table)
+    if seat is None:
+        return False
+    seat_lon_lat = int(seat[2]), int(seat[1])
+    as_given, mirrored = math.dist((lon, lat), seat_lon_lat), math.dist((lat, lon), seat_lon_lat)
+    return as_given > max(_NEAR_DEGREES, 2 * mirrored)
 
 
 def area_of_file(path: Path) -> geopandas.GeoSeries:

@@ -39,7 +39,7 @@ def init(
         raise NowcastError(f"{city} exists already; edit it, or name another with -c.")
     if bool(bbox) == bool(boundary):
         raise NowcastError("Give the area with either --bbox or --boundary.")
-    grid = grid_over(area_of_file(boundary) if boundary else area_of_box(bbox or ""), cell_size)
+    grid = grid_over(area_of_file(boundary) if boundary else area_of_box(bbox or "", timezone), cell_size)
     settings = {"name": name, "timezone": timezone, "kind": kind, "site_id": site_id, **grid}
     text = city_text(city.parent, country, sites, **settings)
     place = parse_city(text, city)

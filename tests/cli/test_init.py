@@ -50,6 +50,34 @@ def test_a_mistake_is_named_and_nothing_is_written(options, message):
     assert not Path("city.toml").exists()
 
 
+@pytest.mark.parametrize(
+    ("timezone", "lon", "lat"),
+    [
+        ("Europe/Rome", 9.16, 45.45),
+        ("Europe/London", -3.2, 55.9),
+        ("America/New_York", -71.1, 42.3),
+        ("Asia/Kolkata", 72.8, 19.0),
+        ("Africa/Johannesburg", 18.4, -33.9),
+    ],
+)
+def test_a_box_with_latitudes_first_is_refused_although_it_is_a_place(timezone, lon, lat):
+    with pytest.raises(NowcastError, match=f"longitudes first: {lon},{lat},"):
+        init("--timezone", timezone, "--bbox", f"{lat},{lon},{lat + 0.1},{lon + 0.1}")
+    assert init("--timezone", timezone, "--bbox", f"{lon},{lat},{lon + 0.1},{lat + 0.1}").exit_code == 0
+
+
+@pytest.mark.parametrize(
+    ("timezone", "box"),
+    [
+        ("Europe/Moscow", "47.4,42.9,47.6,43.0"),  # Makhachkala, whose mirror image is nearer to Moscow
+        ("Africa/Cairo", "31.2,30.0,31.3,30.1"),
+        ("UTC", "45.4,9.1,45.5,9.2"),
+    ],
+)
+def test_a_box_that_may_be_meant_is_taken(timezone, box):
+    assert init("--timezone", timezone, "--bbox", box).exit_code == 0
+
+
 def test_a_city_file_is_never_overwritten():
     Path("city.toml").write_text("mine")
     with pytest.raises(NowcastError, match="exists already"):
