@@ -100,6 +100,12 @@ def test_weather_that_only_follows_the_clock_is_told_from_weather_that_matters(c
     assert warmth > 0.7 and abs(warmth_alone) < 0.2 and rain_alone < -0.7
 
 
+@pytest.mark.filterwarnings("error")
+def test_an_empty_city_has_no_correlation_with_the_weather(crowd):
+    empty = replace(crowd, history=replace(crowd.history, values=0 * crowd.history.values))
+    assert np.isnan([row[2:] for row in only(Table, people.weather(empty)).rows]).all()
+
+
 def test_the_rank_test_counts_cells_and_not_hours(crowd):
     name, sparse, dense, u, p = only(Table, people.building_density(crowd)).rows[0]
     assert (name, dense / sparse, u, p) == ("all hours", pytest.approx(75 / 15), 4, pytest.approx(2 / 6))

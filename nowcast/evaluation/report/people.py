@@ -138,7 +138,7 @@ def weather(people: People) -> Blocks:
     for axes, (name, quantity) in zip(all_axes, observed.items(), strict=True):
         axes.scatter(quantity, level[quantity.index], s=6, color=BLUE, alpha=0.5, linewidths=0)
         axes.set_xlabel(name)
-        correlations = (quantity.corr(other, method="spearman") for other in (level, departure))
+        correlations = pd.concat([quantity, level, departure], axis=1).corr("spearman").iloc[0, 1:]
         if name != "wind_direction_deg":  # a circle has no order to rank by
             rows.append([name, quantity.count(), *correlations])
     all_axes[0].set_ylabel(f"{people.unit} per cell")
