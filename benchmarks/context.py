@@ -1,9 +1,7 @@
 """Map layers, building types and explanations."""
 
 import json
-import os
 import re
-import subprocess
 import time
 from dataclasses import replace
 from functools import partial
@@ -14,6 +12,7 @@ import numpy as np
 import osmium
 from fastapi.testclient import TestClient
 
+from benchmarks.cost import command
 from benchmarks.figure import Figure, at_least, at_most, real_data
 from nowcast.city.file import load_city
 from nowcast.city.layers import Source
@@ -33,6 +32,7 @@ from nowcast.inputs import load_history, stored_hours
 from nowcast.monitoring import Monitor
 from nowcast.web.app import create_app
 from tests.support.cities import MONDAY
+from tests.support.processes import NOWCAST
 
 NEWPORT = """name = "newport"
 timezone = "Europe/London"
@@ -40,23 +40,14 @@ grid = {{ crs = "EPSG:32630", origin = [492000, 5708000], cell_size_m = 235, row
 signalling = {{ kind = "activity" }}
 """
 TILES, TILE_DEGREES = 3, (0.2, 0.12)
-
-
-def nowcast(*arguments):
-    """What the command prints, its seconds and its peak memory in GB."""
-    start = time.perf_counter()
-    with subprocess.Popen(["nowcast", *map(str, arguments)], stdout=subprocess.PIPE, text=True) as process:
-        printed = process.stdout.read()
-        _, status, usage = os.wait4(process.pid, 0)
-    assert status == 0, printed
-    return printed, time.perf_counter() - start, usage.ru_maxrss * 1024 / 1e9
+nowcast = partial(command, NOWCAST)
 
 
 def layers():
     Path("city.toml").write_text(NEWPORT.format(72))
-    _, seconds, memory = nowcast("context", real_data() / "osm/newport.osm.pbf")
-    yield at_most("Newport, from file to layers", seconds, "s", 120)
-    yield Figure("Newport, peak memory", memory, "GB")
+    cost = nowcast("context", real_data() / "osm/newport.osm.pbf")
+    yield at_most("Newport, from file to layers", cost.seconds, "s", 120)
+    yield Figure("Newport, peak memory", cost.peak_gb, "GB")
 
 
 def tile(extract, out):
@@ -80,16 +71,16 @@ def tile(extract, out):
 def scale():
     tile(real_data() / "osm/newport.osm.pbf", "tiled.osm.pbf")
     Path("city.toml").write_text(NEWPORT.format(200))
-    printed, seconds, memory = nowcast("context", "tiled.osm.pbf")
-    count = int(printed.split()[0].replace(",", ""))
+    cost = nowcast("context", "tiled.osm.pbf")
+    count = int(cost.printed.split()[0].replace(",", ""))
     yield at_least("Newport tiled 3 x 3, buildings", count, "buildings", 300_000)
-    yield at_most("Newport tiled 3 x 3, from file to layers", seconds, "s", 600)
-    yield at_most("Newport tiled 3 x 3, peak memory", memory, "GB", 4)
+    yield at_most("Newport tiled 3 x 3, from file to layers", cost.seconds, "s", 600)
+    yield at_most("Newport tiled 3 x 3, peak memory", cost.peak_gb, "GB", 4)
 
 
 def types():
     for region in ("newport", "reisterstown", "helsinki"):
-        scores = json.loads(nowcast("buildings", real_data() / f"osm/{region}.osm.pbf", "--json")[0])
+        scores = json.loads(nowcast("buildings", real_data() / f"osm/{region}.osm.pbf", "--json").printed)
         yield Figure(f"{region}, majority share", scores["majority_share"], "share")
         for split in ("random", "blocks"):
             for name in ("accuracy", "weighted_f1", "macro_f1"):
@@ -131,8 +122,8 @@ def explain():
     write_layers(frames.store, city.grid, {name: random.random(city.grid.shape) for name in names})
     nowcast("train", "--models=ensemble")
     label = "simulated 10,000 cells, ensemble"
-    yield at_most(f"{label}, city-wide, whole command", nowcast("explain")[1], "s", 60)
-    yield Figure(f"{label}, one cell, whole command", nowcast("explain", "--row=50", "--col=50")[1], "s")
+    yield at_most(f"{label}, city-wide, whole command", nowcast("explain").seconds, "s", 60)
+    yield Figure(f"{label}, one cell, whole command", nowcast("explain", "--row=50", "--col=50").seconds, "s")
     forecast = forecast_now(frames, 2)
     frames.store.forecasts.write(forecast)
     api, seconds = TestClient(create_app(city, Monitor("web")), base_url="http://localhost"), []

@@ -14,6 +14,7 @@ from pathlib import Path
 
 import numpy as np
 
+from benchmarks.cost import command
 from benchmarks.figure import Figure, at_least, at_most, real_data
 from nowcast.city.file import load_city
 from nowcast.city.publishing import People
@@ -171,12 +172,10 @@ def page(port):
 
 def export(city_file):
     for extension, days in (("csv", 7), ("parquet", 7), ("parquet", 56), ("nc", 56), ("tif", 7)):
-        start, first = time.perf_counter(), stamp(YEAR.stop - days * DAY_HOURS)
-        command = [NOWCAST, "export", "-c", city_file, "--start", first, "--out", f"frames.{extension}"]
-        _, status, usage = os.wait4(subprocess.Popen(command, stdout=subprocess.DEVNULL).pid, 0)
-        assert status == 0
-        yield Figure(f"export {days} days as .{extension}", time.perf_counter() - start, "s")
-        yield Figure(f"export {days} days as .{extension}, peak memory", usage.ru_maxrss / 1024, "MB")
+        first = stamp(YEAR.stop - days * DAY_HOURS)
+        cost = command(NOWCAST, "export", "-c", city_file, "--start", first, "--out", f"frames.{extension}")
+        yield Figure(f"export {days} days as .{extension}", cost.seconds, "s")
+        yield Figure(f"export {days} days as .{extension}, peak memory", 1000 * cost.peak_gb, "MB")
 
 
 def stamp(hour):

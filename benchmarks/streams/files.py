@@ -8,8 +8,9 @@ import numpy as np
 import polars as pl
 import pyarrow.parquet
 
+from benchmarks.cost import command
 from benchmarks.figure import Figure, at_least, at_most
-from benchmarks.streams.harness import SCALE, command, sightings, stored, write_masts
+from benchmarks.streams.harness import SCALE, sightings, stored, write_masts
 from nowcast.hours import HOUR_MS
 from tests.support.cities import MONDAY, write_city
 from tests.support.processes import NOWCAST

@@ -3,17 +3,15 @@
 import json
 import os
 import re
-import subprocess
-import time
-from contextlib import closing, suppress
+from contextlib import closing
 from dataclasses import dataclass
 from datetime import datetime
-from pathlib import Path
 
 import numpy as np
 import polars as pl
 import psutil
 
+from benchmarks.cost import peak_gb
 from nowcast.frames.store import Store
 from streams.clients import Broker
 from streams.partials import decode
@@ -42,7 +40,7 @@ def aggregate(city, path):
             for messages in watcher.poll(500).values():
                 if messages[-1].key.endswith(b"progress") and decode(messages[-1].value)[1].state.ended_ms:
                     seconds = messages[-1].timestamp / 1000 - started
-                    return Cost(seconds, _cpu(process) - cpu_before, _peak_gb(process))
+                    return Cost(seconds, _cpu(process) - cpu_before, peak_gb(process))
     raise RuntimeError("The aggregator stopped.")
 
 
@@ -55,7 +53,7 @@ def assemble(city, path, hours):
             lambda: MONDAY + hours - 1 in store.counts.closed_hours() and not store.files.names("partials"),
             300,
         )
-        return _peak_gb(process)
+        return peak_gb(process)
 
 
 def stored(city, hours):
@@ -66,17 +64,6 @@ def stored(city, hours):
         table = counts.table.filter(minute=50) if city.signalling.kind == "events" else counts.table
         totals.append(np.bincount(table["site"], table["total"], len(store.sites(counts.sites_version))))
     return np.array(totals)
-
-
-def command(*args):
-    started, peak = time.perf_counter(), 0
-    with subprocess.Popen(list(map(str, args)), stdout=subprocess.DEVNULL) as process:
-        while process.poll() is None:
-            with suppress(OSError, TypeError):  # it has just ended
-                peak = _peak_gb(process)
-            time.sleep(0.01)
-    assert process.returncode == 0, args
-    return Cost(time.perf_counter() - started, float("nan"), peak)
 
 
 def write_masts(count, random):
@@ -102,7 +89,3 @@ def sightings(hour, rows, devices, masts, random, piece=500_000):
 
 def _cpu(process):
     return sum(psutil.Process(process.pid).cpu_times()[:2])
-
-
-def _peak_gb(process):
-    return int(re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{process.pid}/status").read_text())[1]) * 1024 / 1e9
