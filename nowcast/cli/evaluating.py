@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from nowcast.city.paths import check_output
 from nowcast.cli.options import CITY_FILE, CityFile, Models, open_city, split_names
 from nowcast.cli.progress import progress_bar
-from nowcast.errors import NowcastError
 
 if TYPE_CHECKING:
     from nowcast.evaluation.backtest import Backtest
@@ -41,13 +41,14 @@ def backtest(
     import polars as pl
 
     from nowcast.evaluation.backtest import Backtest, Plan, SharedFits
-    from nowcast.feed.tables import cell_table, write_tables
+    from nowcast.feed.tables import TABLE_FORMATS, cell_table, write_tables
     from nowcast.frames.derive import Frames
     from nowcast.inputs import hidden_cells, load_history, stored_hours
 
-    for path in (out, scores):
-        if path and not path.parent.is_dir():
-            raise NowcastError(f"There is no folder {path.parent} to write {path.name} in; create it first.")
+    if out:
+        check_output(out, TABLE_FORMATS)
+    if scores:
+        check_output(scores)
     frames = Frames(open_city(city))
     history = load_history(frames, stored_hours(frames))
     plan = Plan(test_hours, folds, train_hours, hours, refresh=refresh)

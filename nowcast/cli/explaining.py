@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from nowcast.city.paths import check_output
 from nowcast.cli.options import CITY_FILE, AsJson, CityFile, Models, open_city, split_names
 from nowcast.cli.progress import progress_bar
 from nowcast.errors import NowcastError
@@ -75,10 +76,7 @@ def report(
     from nowcast.lifecycle.registry import Registry
     from nowcast.models.table import check_name
 
-    if out.suffix.lower() not in (".html", ".htm") or not out.parent.is_dir():
-        raise NowcastError(
-            f"The report cannot be written to {out}; name an .html file in a folder that exists."
-        )
+    check_output(out, (".html", ".htm"))
     names = split_names(models or "")
     for name in names:
         check_name(name)

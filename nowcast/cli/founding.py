@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 
 import typer
 
+from nowcast.city.paths import check_output
 from nowcast.cli.options import CITY_FILE, CityFile
 from nowcast.errors import NowcastError
 
@@ -37,6 +38,7 @@ def init(
 
     if city.exists():
         raise NowcastError(f"{city} exists already; edit it, or name another with -c.")
+    check_output(city)
     if bool(bbox) == bool(boundary):
         raise NowcastError("Give the area with either --bbox or --boundary.")
     grid = grid_over(area_of_file(boundary) if boundary else area_of_box(bbox or "", timezone), cell_size)

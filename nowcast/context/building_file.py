@@ -1,20 +1,17 @@
 """Writing buildings with their types."""
 
-import tempfile
 from pathlib import Path
 
 import geopandas
 
+from nowcast.city.paths import check_output, replacing
 from nowcast.errors import NowcastError
 
 _FORMATS = (".gpkg", ".geojson", ".parquet", ".csv")
 
 
 def check_building_file(out: Path, sources: list[Path]) -> None:
-    if out.suffix.lower() not in _FORMATS:
-        raise NowcastError(f"Buildings cannot be written to {out.name}; end it in {', '.join(_FORMATS)}.")
-    if not out.parent.is_dir():
-        raise NowcastError(f"There is no folder {out.parent}; make it first.")
+    check_output(out, _FORMATS)
     if out.resolve() in [source.resolve() for source in sources]:
         raise NowcastError(f"{out} is the map being read; give --out another name.")
 
@@ -22,8 +19,7 @@ def check_building_file(out: Path, sources: list[Path]) -> None:
 def write_buildings(filled: geopandas.GeoDataFrame, out: Path) -> None:
     table = filled.rename(columns={"tag": "building", "kind": "type"}).to_crs("EPSG:4326")
     table = table[["id", "building", "type", "predicted", "probability", "geometry"]]
-    with tempfile.TemporaryDirectory(dir=out.parent) as scratch:
-        draft = Path(scratch, out.name)
+    with replacing(out) as draft:
         if out.suffix.lower() == ".parquet":
             table.to_parquet(draft)
         elif out.suffix.lower() == ".csv":
@@ -35,4 +31,3 @@ def write_buildings(filled: geopandas.GeoDataFrame, out: Path) -> None:
             table.assign(**texts).to_csv(draft, index=False)
         else:
             table.to_file(draft, layer="buildings")
-        draft.replace(out)

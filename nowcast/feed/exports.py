@@ -8,12 +8,13 @@ from typing import TYPE_CHECKING, TypeVar
 import polars as pl
 
 from nowcast.city.grid import Grid
+from nowcast.city.paths import check_output, replacing
 from nowcast.errors import NowcastError
 from nowcast.feed.rasters import write_geotiff, write_netcdf
 from nowcast.feed.reader import Reader
 from nowcast.feed.readings import Readings
 from nowcast.feed.sheets import Details, Sheets, forecast_details, forecast_sheets, frame_sheets
-from nowcast.feed.tables import SHAPE_FORMATS, cell_tables, check_format, hourly_rows, replacing, write_tables
+from nowcast.feed.tables import SHAPE_FORMATS, cell_tables, hourly_rows, write_tables
 from nowcast.frames.grids import Forecast
 from nowcast.hours import DAY_HOURS
 from nowcast.progress import Report, unreported
@@ -28,7 +29,7 @@ MAX_GEOJSON_FEATURES = 5_000_000  # about 2 GB, which readers load whole
 
 
 def format_of(path: Path, by_zone: bool) -> str:
-    return check_format(path, SHAPE_FORMATS if by_zone else (*SHAPE_FORMATS, *_RASTERS))
+    return check_output(path, SHAPE_FORMATS if by_zone else (*SHAPE_FORMATS, *_RASTERS))
 
 
 def export_frames(

@@ -2,9 +2,7 @@
 
 import io
 import itertools
-import tempfile
-from collections.abc import Collection, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -12,7 +10,7 @@ import numpy as np
 import polars as pl
 
 from nowcast.arrays import Floats, Mask
-from nowcast.errors import NowcastError
+from nowcast.city.paths import check_output, replacing
 from nowcast.feed.sheets import STATUSES, Details, Sheet, Sheets, sheet
 from nowcast.hours import time_of
 
@@ -51,30 +49,11 @@ def cell_table(hour: int, hidden: Mask, **grids: Floats) -> pl.DataFrame:
     return cell_rows([sheet(hour, hidden, {}, **grids)])
 
 
-def check_format(path: Path, formats: Collection[str]) -> str:
-    if path.suffix.lower() not in formats:
-        raise NowcastError(f"{path} names no format for this; end it in one of: {', '.join(formats)}.")
-    return path.suffix.lower()
-
-
-@contextmanager
-def replacing(path: Path, private: bool = False) -> Iterator[Path]:
-    """A draft that becomes `path` if the block succeeds. Until then, an earlier file stays as it was."""
-    if not path.parent.is_dir() or path.is_dir():
-        raise NowcastError(f"{path} cannot be written; name a file in a folder that exists.")
-    with tempfile.TemporaryDirectory(prefix=".nowcast-", dir=path.parent) as folder:
-        draft = Path(folder, path.name)
-        yield draft
-        if private:
-            draft.chmod(0o600)
-        draft.replace(path)
-
-
 def write_tables(
     tables: Iterable[pl.DataFrame], path: Path, shapes: "geopandas.GeoSeries | None" = None
 ) -> None:
     """With `shapes`, each hour has a row per shape, in their order, and Parquet is GeoParquet."""
-    suffix = check_format(path, TABLE_FORMATS if shapes is None else SHAPE_FORMATS)
+    suffix = check_output(path, TABLE_FORMATS if shapes is None else SHAPE_FORMATS)
     with replacing(path) as draft:
         if suffix == ".csv":
             _write_csv(_batches(tables), draft)

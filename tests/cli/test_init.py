@@ -36,6 +36,7 @@ def test_a_box_and_a_boundary_file_give_the_same_tight_grid():
     ("options", "message"),
     [
         ([], "either --bbox or --boundary"),
+        (["--bbox", "150,-35,150.1,-34.9", "-c", "nowhere/city.toml"], "a folder that exists"),
         (["--bbox", "1,2,3"], "not a box"),
         (["--bbox", "-33.95,151.1,-33.8,151.3"], "longitudes first"),
         (["--bbox", "140,-40,150,-30"], "degrees across"),
