@@ -12,22 +12,31 @@ from nowcast.models.convergence import convergence
 from nowcast.models.levels import significant_lags
 from nowcast.models.scores import Scores
 
+_SEEDS = 5  # on one test day, a seed moves the error as much as the choice of model does
+
 
 def ca_lstm() -> Iterator[Figure]:
     """On the paper's dates: six days to train on and one to test."""
     history = real_history("milan/first-week")
     steps = significant_lags(history.values[:-DAY_HOURS].reshape(-1, history.values[0].size))
     yield Figure("CA+LSTM: steps chosen by autocorrelation", steps, "steps", 4, steps == 4)
-    proposed = backtest("ca-lstm:paper", history, DAY_HOURS).scores
-    yield Figure("CA+LSTM: ca-lstm:paper", proposed.mae, "MAE")
-    yield Figure("CA+LSTM: ca-lstm:paper, RMSE", proposed.rmse, "RMSE")
-    for name in ("recent-mean", "lstm:paper", "ca-mlp:paper", "ca-cnn:paper", "ca-lightgbm:paper"):
-        scores = backtest(name, history, DAY_HOURS).scores
-        yield at_least(f"CA+LSTM: {name} is worse", scores.mae, "MAE", proposed.mae)
-        yield at_least(f"CA+LSTM: {name} is worse, RMSE", scores.rmse, "RMSE", proposed.rmse)
-    for option in ("radius=1", "radius=3", "neighbourhood=moore"):
-        scores = backtest(f"ca-lstm:paper:{option}", history, DAY_HOURS).scores
-        yield at_least(f"CA+LSTM: {option} is worse", scores.mae, "MAE", proposed.mae)
+
+    def by_seed(name: str, seeds: int = _SEEDS) -> dict[str, np.ndarray]:
+        names = [f"{name}:seed={seed}" for seed in range(seeds)] if seeds > 1 else [name]
+        runs = [backtest(one, history, DAY_HOURS).scores for one in names]
+        return {"MAE": np.array([run.mae for run in runs]), "RMSE": np.array([run.rmse for run in runs])}
+
+    proposed = by_seed("ca-lstm:paper")
+    for unit, errors in proposed.items():
+        yield Figure("CA+LSTM: ca-lstm:paper", errors.mean(), unit)
+        yield Figure("CA+LSTM: ca-lstm:paper, deviation over seeds", errors.std(ddof=1), unit)
+    for name, seeds in (
+        *((f"{family}:paper", _SEEDS) for family in ("lstm", "ca-mlp", "ca-cnn", "ca-lightgbm")),
+        *((f"ca-lstm:paper:{option}", _SEEDS) for option in ("radius=1", "radius=3", "neighbourhood=moore")),
+        ("recent-mean", 1),
+    ):
+        for unit, errors in by_seed(name, seeds).items():
+            yield at_least(f"CA+LSTM: {name} is worse", errors.mean(), unit, proposed[unit].mean())
 
 
 def convlstm() -> Iterator[Figure]:
