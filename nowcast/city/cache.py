@@ -1,12 +1,12 @@
 """Results that are slow to work out and depend only on their inputs, kept between commands."""
 
 import hashlib
-import uuid
 from collections.abc import Callable
 from contextlib import suppress
 
 import polars as pl
 
+from nowcast.city.paths import replacing
 from nowcast.home import home
 
 _EDITION = 2  # raise it when a cached result would come out differently
@@ -19,7 +19,6 @@ def cached(work_out: Callable[[], pl.DataFrame], *inputs: object) -> pl.DataFram
         return pl.read_parquet(path.read_bytes())
     table = work_out()
     path.parent.mkdir(exist_ok=True)
-    draft = path.with_name(uuid.uuid4().hex)
-    table.write_parquet(draft)
-    draft.replace(path)
+    with replacing(path) as draft:
+        table.write_parquet(draft)
     return table
