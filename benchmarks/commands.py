@@ -8,6 +8,7 @@ from unittest import mock
 import httpx
 import polars as pl
 
+from benchmarks.cost import seconds_of
 from benchmarks.figure import Figure, at_most
 from nowcast.api import Feed
 from nowcast.cli.ports import LOOPBACK, free_port
@@ -24,7 +25,7 @@ _MODEL = "ca-lstm:updates=300"
 
 
 def run(options):
-    yield at_most("--help", min(_seconds(lambda: nowcast("--help")) for _ in range(5)), "s", 0.3)
+    yield at_most("--help", min(seconds_of(lambda: nowcast("--help")) for _ in range(5)), "s", 0.3)
     for name in options.only or CITIES:
         Path(name).mkdir()
         with chdir(name), mock.patch.dict("os.environ", NOWCAST_HOME=str(Path("home").absolute())):
@@ -51,12 +52,12 @@ def _one_city(rows, cols, days):
         "explain",
         "status",
     ):
-        yield command, _seconds(nowcast, *command.split()), "s"
+        yield command, seconds_of(nowcast, *command.split()), "s"
     yield from _worker(city, hours)
     feed = Feed("city.toml")
     calls = {"frames": [last_day], "forecast": [], "cells": [], "zones": [last_day], "zone_forecast": []}
     for call, arguments in calls.items():
-        yield f"Feed.{call}", _seconds(getattr(feed, call), *arguments), "s"
+        yield f"Feed.{call}", seconds_of(getattr(feed, call), *arguments), "s"
     yield from _routes(rows // 2, cols // 2)
 
 
@@ -65,7 +66,7 @@ def _worker(city, hours):
     live = Live(Frames(city))
     live.models.follow()
     yield "worker, start-up", time.perf_counter() - started, "s"
-    yield "worker, an hour", min(_seconds(live.take, hour) for hour in hours[-3:]), "s"
+    yield "worker, an hour", min(seconds_of(live.take, hour) for hour in hours[-3:]), "s"
 
 
 def _routes(row, col):
@@ -95,11 +96,5 @@ def _routes(row, col):
             "files/forecast.nc",
         ):
             for turn in ("first", "again"):
-                seconds = _seconds(lambda path=f"/api/{route}": client.get(path).raise_for_status())
+                seconds = seconds_of(lambda path=f"/api/{route}": client.get(path).raise_for_status())
                 yield f"GET {route}, {turn}", seconds, "s"
-
-
-def _seconds(call, *arguments):
-    started = time.perf_counter()
-    call(*arguments)
-    return time.perf_counter() - started

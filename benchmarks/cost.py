@@ -1,9 +1,10 @@
-"""What a process costs, measured from outside."""
+"""What a call or a process costs."""
 
 import re
 import subprocess
 import tempfile
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,6 +15,12 @@ class Finished:
     printed: str
     seconds: float
     peak_gb: float
+
+
+def seconds_of(call: Callable[..., object], *arguments: object) -> float:
+    started = time.perf_counter()
+    call(*arguments)
+    return time.perf_counter() - started
 
 
 def command(*arguments: object) -> Finished:

@@ -6,14 +6,14 @@ Parts: `cost`, which with `--peers` also times Chronos-2, and `growth`.
 import multiprocessing
 import resource
 import statistics
-import time
 from argparse import Namespace
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import numpy as np
 
+from benchmarks.cost import seconds_of
 from benchmarks.figure import Figure, at_least, at_most
 from benchmarks.peers import peer_forecasts
 from nowcast.hours import WEEK_HOURS
@@ -65,7 +65,7 @@ def _measure(shape: tuple[int, int]) -> dict[str, float]:
     hours = range(history.end - _SERVED_HOURS, history.end)
 
     def seconds(hour: int, horizons: int) -> float:
-        return _timed(lambda: issuer.issue(history.until(hour), horizons))
+        return seconds_of(lambda: issuer.issue(history.until(hour), horizons))
 
     costs["first forecast"] = seconds(hours[0], 1)
     costs["next hour"] = statistics.median(seconds(hour, 1) for hour in hours[1:-3])
@@ -77,11 +77,5 @@ def _train(name: str, shape: tuple[int, int], folder: Path) -> tuple[float, floa
     history = _city(shape)
     history = history.until(history.start + _TRAINING_HOURS)
     members = [load_model(folder / member) for member in MEMBERS] if name == ENSEMBLE else []
-    seconds = _timed(lambda: fit_model(name, history, members=members).save(folder / name))
+    seconds = seconds_of(lambda: fit_model(name, history, members=members).save(folder / name))
     return seconds, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9
-
-
-def _timed(job: Callable[[], object]) -> float:
-    began = time.perf_counter()
-    job()
-    return time.perf_counter() - began

@@ -13,6 +13,7 @@ from nowcast.models.levels import significant_lags
 from nowcast.models.scores import Scores
 
 _SEEDS = 5  # on one test day, a seed moves the error as much as the choice of model does
+_UNSEEDED = ("recent-mean", "ca-lightgbm:paper")  # nothing in them is random
 
 
 def ca_lstm() -> Iterator[Figure]:
@@ -21,8 +22,8 @@ def ca_lstm() -> Iterator[Figure]:
     steps = significant_lags(history.values[:-DAY_HOURS].reshape(-1, history.values[0].size))
     yield Figure("CA+LSTM: steps chosen by autocorrelation", steps, "steps", 4, steps == 4)
 
-    def by_seed(name: str, seeds: int = _SEEDS) -> dict[str, np.ndarray]:
-        names = [f"{name}:seed={seed}" for seed in range(seeds)] if seeds > 1 else [name]
+    def by_seed(name: str) -> dict[str, np.ndarray]:
+        names = [name] if name in _UNSEEDED else [f"{name}:seed={seed}" for seed in range(_SEEDS)]
         runs = [backtest(one, history, DAY_HOURS).scores for one in names]
         return {"MAE": np.array([run.mae for run in runs]), "RMSE": np.array([run.rmse for run in runs])}
 
@@ -30,12 +31,9 @@ def ca_lstm() -> Iterator[Figure]:
     for unit, errors in proposed.items():
         yield Figure("CA+LSTM: ca-lstm:paper", errors.mean(), unit)
         yield Figure("CA+LSTM: ca-lstm:paper, deviation over seeds", errors.std(ddof=1), unit)
-    for name, seeds in (
-        *((f"{family}:paper", _SEEDS) for family in ("lstm", "ca-mlp", "ca-cnn", "ca-lightgbm")),
-        *((f"ca-lstm:paper:{option}", _SEEDS) for option in ("radius=1", "radius=3", "neighbourhood=moore")),
-        ("recent-mean", 1),
-    ):
-        for unit, errors in by_seed(name, seeds).items():
+    variants = [f"ca-lstm:paper:{option}" for option in ("radius=1", "radius=3", "neighbourhood=moore")]
+    for name in (*_UNSEEDED, "lstm:paper", "ca-mlp:paper", "ca-cnn:paper", *variants):
+        for unit, errors in by_seed(name).items():
             yield at_least(f"CA+LSTM: {name} is worse", errors.mean(), unit, proposed[unit].mean())
 
 
